@@ -1,0 +1,51 @@
+"""What every protocol model shares: camelCase names on the wire, and one JSON codec."""
+
+import re
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+from pydantic_core import from_json, to_json
+
+Json = dict[str, Any]
+
+_ESCAPES = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
+
+
+class Shape(BaseModel):
+    """Something the daemon sends. Readers skip fields that they don't know."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+
+class Params(Shape):
+    """Something a caller sends. A misspelt field is refused, since it might have been a cap."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def optional(description: str | None = None, **constraints: Any) -> Any:
+    """A field that is left off the wire when it is None."""
+    return Field(None, description=description, exclude_if=_is_none, **constraints)
+
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+def encode(value: object) -> bytes:
+    return to_json(value)
+
+
+def decode(data: bytes) -> Any:
+    """Parse JSON or raise ValueError. Half a surrogate pair, legal in JSON, becomes U+FFFD."""
+    try:
+        return from_json(data, allow_inf_nan=False)
+    except ValueError:
+        whole = _ESCAPES.sub(lambda match: rb"\ufffd" if match[1] else match[0], data)
+        return from_json(whole, allow_inf_nan=False)
