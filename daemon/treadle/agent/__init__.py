@@ -1,0 +1,1 @@
+"""The agent loop and its stages. It reaches the world only through ports."""

@@ -1,0 +1,87 @@
+"""What the loop needs from plugins and from its session."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from treadle.protocol.base import Json
+from treadle.protocol.content import Prompt, ToolResult
+from treadle.protocol.errors import Problem
+from treadle.protocol.events import Kind, Origin, TurnEnded
+from treadle.protocol.outcome import Hint, Outcome
+from treadle.protocol.requests import CommandInfo
+from treadle.tools.base import Tool
+
+
+class PluginFailed(Problem):
+    """A plugin can't start, or a hook erred, timed out or lost its process. Names the plugin."""
+
+    reason = "plugin-failed"
+
+
+@dataclass(frozen=True)
+class CallFacts:
+    call_id: str
+    tool: str
+    origin: Origin
+    chain: tuple[str, ...] = ()
+    """The plugins whose requests led to this call. Their hooks are skipped."""
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """The guards' joint word on a call."""
+
+    arguments: Json
+    block: str | None = None
+    ask: str | None = None
+
+
+class TextStream(Protocol):
+    """One attempt's tokens on their way through filters and observers. A retry abandons it."""
+
+    async def feed(self, kind: Kind, tokens: list[str]) -> None: ...
+
+    async def finish(self) -> None:
+        """The reply is whole: release what the filters hold."""
+
+
+class Hooks(Protocol):
+    """The plugins of one run, or of one call outside a run. The set is fixed, but for `tools`.
+
+    Plain methods never wait or raise. Async ones raise PluginFailed, and the caller fails closed.
+    """
+
+    @property
+    def holds_output(self) -> bool:
+        """Some plugin has `on-tool-end`, so `tool/output` must not be streamed."""
+
+    def tools(self) -> Sequence[Tool]:
+        """Plugins' and MCP servers' tools as of now, late ones included."""
+
+    def commands(self) -> Sequence[CommandInfo]: ...
+
+    async def command(self, name: str, arguments: str) -> tuple[str | None, str]:
+        """Run one of `commands`. Gives a prompt for the model, or None and a reply."""
+
+    async def prompt(self, prompt: Prompt) -> Prompt:
+        """`on-prompt`, with any context appended."""
+
+    def turn_started(self, index: int) -> None: ...
+
+    def stream(self, index: int, attempt: int, show: Callable[[Kind, str], None]) -> TextStream:
+        """Only text given to `show` is shown or stored. With no filter, that is at once."""
+
+    async def message_end(self, index: int, message: str) -> None: ...
+
+    def turn_ended(self, event: TurnEnded) -> None:
+        """Called for every turn that started, cancelled ones too. Drains the batcher first."""
+
+    async def tool_start(self, call: CallFacts, arguments: Json) -> Guarded: ...
+
+    async def tool_end(self, call: CallFacts, result: ToolResult) -> ToolResult: ...
+
+    async def early_hint(self, hint: Hint) -> str | None:
+        """Offer a hint. Gives the message of a plugin that vetoes it, if one does."""
+
+    def responded(self, outcome: Outcome) -> None: ...

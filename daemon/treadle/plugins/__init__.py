@@ -1,0 +1,1 @@
+"""Foreign code, in child processes: plugins and MCP servers."""

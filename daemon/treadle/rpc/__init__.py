@@ -1,0 +1,1 @@
+"""JSON-RPC over byte streams, for clients and plugins alike."""

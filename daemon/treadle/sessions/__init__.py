@@ -1,0 +1,1 @@
+"""Conversations that outlive connections and the daemon."""
