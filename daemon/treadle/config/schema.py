@@ -19,6 +19,9 @@ class ProviderConfig(Table):
     api_key_command: str | None = None
     default_model: str | None = None
     headers: dict[str, str] = Field(default_factory=dict)
+    connect_timeout: float = Field(default=10.0, gt=0)
+    first_token_timeout: float = Field(default=600.0, gt=0)
+    idle_timeout: float = Field(default=300.0, gt=0)
 
 
 class ModelConfig(Table):
@@ -29,6 +32,9 @@ class ModelConfig(Table):
     input_usd: float | None = Field(default=None, ge=0)
     output_usd: float | None = Field(default=None, ge=0)
     cached_usd: float | None = Field(default=None, ge=0)
+    cache_write_usd: float | None = Field(default=None, ge=0)
+    small: bool | None = None
+    """Give it the short prompt and the basic tools."""
 
 
 class PluginConfig(Table):

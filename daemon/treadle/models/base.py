@@ -15,6 +15,9 @@ from treadle.protocol.requests import Effort
 class ModelError(Problem):
     """A call failed for good. `reason` is one of the `failed` outcome's."""
 
+    billed: Usage | None = None
+    """What the last attempt used, if the provider said."""
+
     def __init__(self, reason: str, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.reason = reason
