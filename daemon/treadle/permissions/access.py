@@ -11,6 +11,8 @@ class Access:
     """`free` needs no permission, though rules still apply. `other` is a foreign tool's effect."""
     subject: str = ""
     """The real absolute path, the shell command or the URL."""
+    alias: str = ""
+    """The absolute path as it was named, before links were followed. It can only forbid."""
 
 
 @dataclass(frozen=True)

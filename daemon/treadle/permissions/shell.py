@@ -1,0 +1,178 @@
+"""Reads a shell command for what it runs and which files it redirects.
+
+The grammar is not bash's own, so only syntax on which the two are known to agree counts as
+`plain`. Everything else is still searched for commands, for the sake of deny rules and guards.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
+MAX_PARSED = 32_000  # characters; longer commands are left unjudged, as parsing holds the loop
+
+_PLAIN = frozenset(
+    """program list pipeline subshell compound_statement negated_command if_statement elif_clause
+    else_clause while_statement do_group redirected_statement command command_name comment
+    variable_assignment variable_assignments variable_name special_variable_name word number string
+    string_content raw_string concatenation simple_expansion expansion command_substitution
+    process_substitution file_redirect file_descriptor herestring_redirect heredoc_redirect
+    heredoc_start heredoc_body heredoc_end""".split()  # noqa: SIM905
+)
+_COMMANDS = ("command", "declaration_command", "unset_command")
+_REDIRECTS = ("file_redirect", "herestring_redirect", "heredoc_redirect")
+_HARMLESS_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
+
+# Control characters, odd spaces, and an escaped blank that doesn't stand where it plainly parts
+# or joins words: the grammar skips these as white space, where bash keeps them or joins words.
+_DISPUTED = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufeff]|(?<! )\\\n|(?<![\w.,)-])\\[ \t]")
+_LITERAL = re.compile(
+    r"""(?:[^\s\\'"$`*?\[{~()<>|&;]|\\.|'[^']*'|"(?:[^\\"$`]|\\.)*+"|\B\{\}|(?<=\w)~)*+""", re.S
+)
+_QUOTED = re.compile(r"""\\(.)|'([^']*)'|"((?:[^\\"]|\\.)*+)\"""", re.S)
+_VARIABLE = re.compile(r"\$(?:\w+|[?$!#@*]|\{\w+\})")
+_LIVE = re.compile(r"\\.|(`|\$[({\['\"])", re.S)
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    """Without its quotes."""
+    literal: bool
+    """The shell passes on exactly `text`: nothing in it expands."""
+
+
+@dataclass(frozen=True)
+class Command:
+    assignments: list[Word]
+    words: list[Word]
+
+
+@dataclass
+class Script:
+    commands: list[Command] = field(default_factory=list)
+    reads: list[Word] = field(default_factory=list)
+    writes: list[Word] = field(default_factory=list)
+    plain: bool = True
+    """The lists above are all that it does."""
+    parsed: bool = True
+    """No command can be missing from the list."""
+
+
+def commands(command: str) -> list[list[str]] | None:
+    """Each simple command's words, in substitutions too. None if it can't be parsed."""
+    script = parse(command)
+    if not script.parsed:
+        return None
+    return [[word.text for word in each.words] for each in script.commands if each.words]
+
+
+@lru_cache(maxsize=64)
+def parse(command: str) -> Script:
+    """The result is shared between callers, who must not change it."""
+    if len(command) > MAX_PARSED:
+        return Script(plain=False, parsed=False)
+    source = command.encode(errors="replace")
+    root = _parser().parse(source).root_node
+    script = Script(parsed=not root.has_error and not _DISPUTED.search(command))
+    for node in _walk(root):
+        _visit(node, script)
+    script.plain &= script.parsed
+    return script
+
+
+@cache
+def _parser() -> Parser:
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def _walk(root: Node) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.named_children)
+
+
+def _visit(node: Node, script: Script) -> None:
+    kind = node.type
+    script.plain &= kind in _PLAIN
+    if kind in _COMMANDS:
+        script.commands.append(_command(node))
+    elif kind == "variable_assignment" and node.parent and node.parent.type not in _COMMANDS:
+        script.commands.append(Command([_word(node)], []))
+    elif kind == "file_redirect":
+        _redirect(node, script)
+    elif kind in ("simple_expansion", "expansion"):
+        script.plain &= bool(_VARIABLE.fullmatch(_text(node)))
+    elif kind == "compound_statement":
+        script.plain &= _text(node).startswith("{")  # not `((`, which evaluates
+    elif kind == "command_substitution" and _text(node).lstrip().startswith("`"):
+        script.parsed &= not re.search(r"[\\`'\"#]", _text(node).strip()[1:-1])
+    elif kind in ("word", "string_content", "regex", "extglob_pattern"):
+        script.parsed &= not _is_live(_text(node))
+    elif kind == "heredoc_redirect":
+        script.parsed &= _is_inert(node)
+
+
+def _command(node: Node) -> Command:
+    parts = [child for child in node.children if child.type not in (*_REDIRECTS, "comment")]
+    count = 0
+    while count < len(parts) and parts[count].type == "variable_assignment":
+        count += 1
+    words = [_word(part) for part in parts]
+    return Command(words[:count], words[count:])
+
+
+def _redirect(node: Node, script: Script) -> None:
+    targets = node.children_by_field_name("destination")
+    operator = next((child.type for child in node.children if not child.is_named), "")
+    if operator.endswith("-"):  # closes a descriptor
+        script.plain &= not targets
+        return
+    # The grammar takes arguments that follow a redirect for more targets.
+    script.plain &= len(targets) == 1
+    if targets[1:] and script.commands:
+        script.commands[-1].words.extend(map(_word, targets[1:]))
+    for target in map(_word, targets[:1]):
+        if target.text in _HARMLESS_FILES or (operator[-1:] == "&" and target.text.isdigit()):
+            continue
+        (script.reads if operator == "<" else script.writes).append(target)
+
+
+def _is_inert(heredoc: Node) -> bool:
+    """Whether a here-document runs nothing, and ends where the grammar says that it does."""
+    parts = {child.type: _text(child) for child in heredoc.named_children}
+    start, body = parts.get("heredoc_start", ""), parts.get("heredoc_body", "")
+    name = re.fullmatch(r"""(['"]?)(\w+)\1""", start)
+    if not name or not re.search(rf"\n\t*{name[2]}\Z", _text(heredoc)):
+        return False
+    return bool(name[1]) or not _is_live(_VARIABLE.sub("", body))
+
+
+def _is_live(text: str) -> bool:
+    """Whether text that the grammar took for inert could run something."""
+    return any(_LIVE.findall(text))
+
+
+def _word(node: Node) -> Word:
+    text = _text(node)
+    return Word(_QUOTED.sub(_unquote, text), bool(_LITERAL.fullmatch(text)))
+
+
+def _unquote(match: re.Match[str]) -> str:
+    if match[3] is not None:
+        return re.sub(r'\\(?:\n|([$`"\\]))', r"\1", match[3])
+    return match[2] if match[1] is None else match[1].strip("\n")
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")

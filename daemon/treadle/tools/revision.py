@@ -1,0 +1,109 @@
+"""What `write` and `edit` share: a change to one file that loses nobody's work."""
+
+import errno
+import os
+from abc import abstractmethod
+
+from anyio import CancelScope, to_thread
+
+from treadle.config.secrets import MARK
+from treadle.protocol.content import FileChange, ToolResult
+from treadle.tools.base import Call, ToolContext, ToolError
+from treadle.tools.diagnostics import describe
+from treadle.tools.files import MAX_FILE_BYTES, printable, read_bytes, replace_bytes
+from treadle.tools.target import Contents, Target
+from treadle.tools.text import fingerprint
+
+MAX_NEW_ERRORS = 10
+
+TOO_LARGE = f"The result would be over the limit of {MAX_FILE_BYTES >> 20} MiB."
+
+
+class Revision(Call):
+    def __init__(self, tool: str, path: str, context: ToolContext) -> None:
+        self.context = context
+        self.target = Target(path, context)
+        self.access = self.target.access(tool, "write")
+        self.title = f"{tool.capitalize()} {self.target.shown}"
+        self._previewed: Contents | None = None
+
+    @abstractmethod
+    def revise(self, old: bytes | None, stale: bool) -> tuple[bytes, str]:
+        """The new bytes and a line for the model, or ToolError. It runs in a thread.
+
+        `stale` says that the file has changed since the session last read it.
+        """
+
+    def changed(self, since: str) -> ToolError:
+        name = self.target.shown
+        return ToolError(f"{name} has changed since {since}. Read it again, then redo the change.")
+
+    async def preview(self) -> list[FileChange]:
+        self._previewed = old = await self.target.contents()
+        new, _, _ = await to_thread.run_sync(self._plan, old.data)
+        before = None if old.data is None else old.data.decode("utf-8-sig", "replace")
+        after = new.decode("utf-8-sig", "replace")
+        return [FileChange(path=printable(self.target.path), old_text=before, new_text=after)]
+
+    async def run(self) -> ToolResult:
+        context, path = self.context, self.target.path
+        async with context.bench.workshop.lock(path):
+            old = await self.target.contents()
+            if self._previewed and fingerprint(self._previewed.data) != fingerprint(old.data):
+                raise self.changed("approval was asked")
+            new, report, known = await to_thread.run_sync(self._plan, old.data)
+            if new == old.data:
+                return ToolResult.of(f"{self.target.shown} already has that text.")
+            errors_before = context.editors.diagnostics(path)
+            await self._commit(old, new)
+            context.bench.seen[path] = known
+        if old.unsaved:
+            report += " The change is in the user's editor, unsaved: commands won't see it yet."
+        if errors_before is not None and (
+            errors := await context.editors.new_errors(path, errors_before)
+        ):
+            report += f"\nNew errors:\n{describe(errors, context.workspace, MAX_NEW_ERRORS)}"
+        return ToolResult.of(report)
+
+    def _plan(self, old: bytes | None) -> tuple[bytes, str, int | None]:
+        """Also gives what the session will then know. What it had not read, it still has not."""
+        now = fingerprint(old)
+        known = self.context.bench.seen.get(self.target.path, now)
+        stale = old is not None and known != now
+        new, report = self.revise(old, stale)
+        if len(new) > MAX_FILE_BYTES:
+            raise ToolError(TOO_LARGE)
+        if old and new.count(mark := MARK.encode()) > old.count(mark):
+            self._protect_keys(old, new)
+        return new, report, known if stale else fingerprint(new)
+
+    def _protect_keys(self, old: bytes, new: bytes) -> None:
+        def keys(data: bytes) -> int:
+            text = data.decode(errors="replace")
+            return self.context.secrets.redact(text).count(MARK) - text.count(MARK)
+
+        if keys(new) < keys(old):
+            raise ToolError(
+                f"{MARK} stands for a secret in {self.target.shown}, which this would destroy. "
+                "Use edit, and leave the secret out of `old` and `new`."
+            )
+
+    async def _commit(self, old: Contents, new: bytes) -> None:
+        path = self.target.path
+        if old.unsaved:
+            assert old.data is not None
+            await self.context.keep(path, old.data, new)
+            await self.context.editors.apply(path, old.data.decode(), new.decode(errors="replace"))
+            return
+        with self.target.explaining("write"):
+            # A rename would get past a read-only file's mode.
+            if old.data is not None and not os.access(path, os.W_OK):
+                raise PermissionError(errno.EACCES, "It is read-only")
+            await self.context.keep(path, old.data, new)
+            with CancelScope(shield=True):  # what was kept for rewind must also be written
+                await to_thread.run_sync(self._replace, old.data, new)
+
+    def _replace(self, old: bytes | None, new: bytes) -> None:
+        if read_bytes(self.target.path) != old:
+            raise self.changed("this call began")
+        replace_bytes(self.target.path, new)

@@ -1,0 +1,65 @@
+"""Changes text in a file's bytes, and leaves every byte outside the change as it was.
+
+Models see and write plain text: no BOM, and LF for CRLF.
+"""
+
+from bisect import bisect_left
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from itertools import accumulate
+
+
+def plain(data: bytes) -> bytes:
+    data = data.removeprefix(BOM_UTF8)
+    return data.replace(b"\r\n", b"\n") if b"\r" in data else data
+
+
+def fingerprint(data: bytes | None) -> int | None:
+    """The same for a buffer and for the file that it is saved to."""
+    return None if data is None else hash(plain(data))
+
+
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data[:8192]
+
+
+def splice(data: bytes, starts: Sequence[int], old: bytes, new: bytes) -> bytes:
+    """Put `new` for `old` at each of `starts`, which are rising offsets into `plain(data)`."""
+    head, tail = _shared_ends(old, new)
+    new = new[head : len(new) - tail]
+    bom = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
+    # Where, in the plain text, each line that ended in CRLF has its LF.
+    lines = data[bom:].split(b"\r\n")[:-1] if b"\r" in data else []
+    folded = list(accumulate((len(line) + 1 for line in lines), initial=-1))[1:]
+    with_crlf = new.replace(b"\n", b"\r\n")
+
+    pieces, done, line_end = [], 0, -1
+    for start in starts:
+        first, last = (
+            bom + offset + bisect_left(folded, offset)
+            for offset in (start + head, start + len(old) - tail)
+        )
+        if folded and line_end < first and (line_end := data.find(b"\n", first)) < 0:
+            line_end = len(data)
+        ending = line_end if line_end < len(data) else data.rfind(b"\n")
+        crlf = folded and data[ending - 1 : ending] == b"\r"
+        pieces += [data[done:first], with_crlf if crlf else new]
+        done = last
+    return b"".join([*pieces, data[done:]])
+
+
+def _shared_ends(old: bytes, new: bytes) -> tuple[int, int]:
+    """How many bytes the two share at their starts, and then at their ends."""
+    head = _shared_start(old, new)
+    return head, _shared_start(old[head:][::-1], new[head:][::-1])
+
+
+def _shared_start(one: bytes, other: bytes) -> int:
+    low, high = 0, min(len(one), len(other))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if one[low:middle] == other[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+    return low

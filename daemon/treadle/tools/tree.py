@@ -1,0 +1,202 @@
+"""A workspace's files as they were last seen, kept up to date at the cost of what changed."""
+
+import contextlib
+import heapq
+import os
+import stat
+import struct
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from treadle.tools.files import read_bytes
+from treadle.tools.watch import Watch
+
+MAX_ENTRIES = 500_000
+MAX_COPIES = 2000
+MAX_COPY_BYTES = 2**20
+MAX_COPIED_BYTES = 8 * 2**20
+
+IGNORE_FILES = (".gitignore", ".ignore")
+
+_STAMP = struct.Struct(">QQQL")  # big-endian, so that stamps sort by time
+
+
+class Version(NamedTuple):
+    """A file at one moment."""
+
+    stamp: bytes
+    data: bytes | None
+    """Kept for the files that changed most recently, which is all of a small workspace."""
+
+    @property
+    def size(self) -> int:
+        return int(_STAMP.unpack(self.stamp)[1])
+
+    @property
+    def mode(self) -> int:
+        return int(_STAMP.unpack(self.stamp)[3])
+
+
+Before = dict[str, Version | None]
+"""What each touched file was when a follower began. None if it was not there."""
+
+
+def stamp_of(status: os.stat_result) -> bytes:
+    modified = status.st_mtime_ns % 2**64
+    return _STAMP.pack(modified, status.st_size, status.st_ino, status.st_mode)
+
+
+def look(path: str, max_bytes: int) -> Version | None:
+    """A file or link as it is now. A link's data is its target."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    if not _is_file(status):
+        return None
+    data = None
+    with contextlib.suppress(OSError):
+        if stat.S_ISLNK(status.st_mode):
+            data = os.fsencode(os.readlink(path))
+        elif status.st_size <= max_bytes:
+            data = read_bytes(path)
+    return Version(stamp_of(status), data)
+
+
+def in_repository(folder: Path) -> bool:
+    """If so, git's rules say which ignore files count. If not, only those in `folder` do."""
+    return any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
+
+
+class Tree:
+    """Names are relative to `root`. Ignored files and `.git` are left out."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.prefix = os.path.join(root, "")
+        self.followers: dict[object, Before] = {}
+        self.used = time.monotonic()
+        self.too_large = False
+        self._lock = threading.Lock()
+        self._watch = Watch()
+        self._stamps: dict[str, bytes] = {}
+        self._copies: dict[str, bytes] = {}
+        self._copied = 0
+
+    def refresh(self, follower: object) -> Before:
+        """Catch up with the disk, and give what `follower` has seen touched. It blocks."""
+        with self._lock:
+            if not self.too_large:
+                touched = self._watch.touched()
+                if touched is None or any(name.endswith(IGNORE_FILES) for name in touched):
+                    self._scan()
+                elif touched:
+                    self._update(touched)
+            self.used = time.monotonic()
+            return dict(self.followers.get(follower, {}))
+
+    def _scan(self) -> None:
+        self._watch = Watch()
+        self._watch.start(self.prefix)
+        stamps = dict(self._walk(None))
+        if self.too_large:
+            self._watch, self._stamps, self._copies = Watch(), {}, {}
+            return
+        for name in self._stamps.keys() - stamps.keys():
+            self._record(name, None)
+        changed = [name for name, stamp in stamps.items() if self._stamps.get(name) != stamp]
+        self._record_all({name: stamps[name] for name in changed})
+
+    def _update(self, touched: set[str]) -> None:
+        """Folders in `touched` end in a slash, and stand for all that is in them."""
+        folders = {name for name in touched if name.endswith("/")}
+        known = touched & self._stamps.keys()
+        if self._watch.forget(folders):
+            known.update(name for name in self._stamps if not folders.isdisjoint(_folders(name)))
+        stamps = {}
+        for name in known:
+            if version := look(self.prefix + name, 0):
+                stamps[name] = version.stamp
+            else:
+                self._record(name, None)
+        # Only a walk can tell whether a new name is ignored.
+        if new := {n.rstrip("/") for n in touched - known if os.path.lexists(self.prefix + n)}:
+            stamps.update(self._walk(new))
+        self._record_all(stamps)
+
+    def _walk(self, only: set[str] | None) -> Iterator[tuple[str, bytes]]:
+        """Stamp each file and watch each folder, at or below the names in `only` if given."""
+        import rignore
+
+        start = len(self.prefix)
+        above = {folder[:-1] for name in only or () for folder in _folders(name)}
+
+        def is_elsewhere(path: Path) -> bool:
+            assert only
+            name = str(path)[start:]
+            return (
+                name not in above
+                and name not in only
+                and name.rpartition("/")[0] in above | {""}
+                and only.isdisjoint(f[:-1] for f in _folders(name))
+            )
+
+        repository = in_repository(self.root)
+        walker = rignore.walk(
+            self.root,
+            ignore_hidden=False,
+            require_git=repository,
+            read_parents_ignores=repository,
+            overrides=["!.git"],
+            should_exclude_entry=is_elsewhere if only else None,
+        )
+        for count, path in enumerate(walker):
+            if count > MAX_ENTRIES:
+                self.too_large = True
+                return
+            try:
+                status = os.lstat(full := str(path))
+            except OSError:
+                continue
+            if _is_file(status):
+                yield full[start:], stamp_of(status)
+            elif stat.S_ISDIR(status.st_mode) and full[start:]:
+                self._watch.add(full[start:] + "/")
+
+    def _record_all(self, stamps: dict[str, bytes]) -> None:
+        for name, stamp in stamps.items():
+            self._record(name, stamp)
+        room, newest = MAX_COPIED_BYTES, []
+        for name in heapq.nlargest(MAX_COPIES, stamps, key=stamps.__getitem__):
+            version = look(self.prefix + name, min(room, MAX_COPY_BYTES))
+            if version and version.data is not None:
+                newest.append((name, version.data))
+                room -= len(version.data)
+        self._copies.update(reversed(newest))
+        self._copied += MAX_COPIED_BYTES - room
+        while self._copied > MAX_COPIED_BYTES or len(self._copies) > MAX_COPIES:
+            self._copied -= len(self._copies.pop(next(iter(self._copies))))
+
+    def _record(self, name: str, stamp: bytes | None) -> None:
+        old, data = self._stamps.get(name), self._copies.pop(name, None)
+        self._copied -= len(data or b"")
+        for before in list(self.followers.values()):
+            before.setdefault(name, Version(old, data) if old else None)
+        if stamp:
+            self._stamps[name] = stamp
+        else:
+            del self._stamps[name]
+
+
+def _is_file(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+
+
+def _folders(name: str) -> Iterator[str]:
+    """The folders that hold `name`, each with its slash."""
+    end = 0
+    while end := name.find("/", end) + 1:
+        yield name[:end]
