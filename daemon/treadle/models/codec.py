@@ -84,6 +84,7 @@ class Codec(ABC):
 
     api: ClassVar[str]
     path: ClassVar[str]
+    listing: ClassVar[str] = "/models"
     needs_limit: ClassVar[bool] = False
 
     def __init__(self, model: str, host: str) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import time
-from pathlib import Path
 
 import anyio
 
@@ -63,7 +62,7 @@ class Keys:
         try:
             argv = ["/bin/sh", "-c", command]
             child = self._children.spawn(
-                argv, cwd=Path(settings.data), env=settings.env, stdout=out_end, stderr=err_end
+                argv, cwd=settings.data, env=settings.env, stdout=out_end, stderr=err_end
             )
             try:
                 with anyio.move_on_after(COMMAND_SECONDS) as scope:

@@ -1,7 +1,7 @@
 """A child process that answers one question from genai-prices' data, as JSON on stdout.
 
-`[provider, address, model]` on stdin asks for one model, and a list of `[provider, address]` for all
-of theirs.
+`[provider, address, model]` as its argument asks for one model, and a list of `[provider, address]`
+for all of theirs.
 """
 
 import json
@@ -76,4 +76,4 @@ def answer(question: list[Any]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    json.dump(answer(json.load(sys.stdin.buffer)), sys.stdout)
+    json.dump(answer(json.loads(sys.argv[1])), sys.stdout)

@@ -45,7 +45,8 @@ class MessagesDraft(Draft):
 
     def _start(self, index: int, block: Json) -> None:
         self.begun = True
-        self._blocks[index] = block, (pieces := [])
+        pieces: list[str] = []
+        self._blocks[index] = block, pieces
         if block["type"] == "tool_use":
             self._calls[index] = call = self.calls.begin(str(block["name"]))
             call.parts = [arguments_text(block["input"])] if block.get("input") else pieces
@@ -96,6 +97,7 @@ class MessagesDraft(Draft):
 class Messages(Codec):
     api = "messages"
     path = "/v1/messages"
+    listing = "/v1/models"
     needs_limit = True
 
     @staticmethod

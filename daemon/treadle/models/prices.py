@@ -8,8 +8,6 @@ import functools
 import hashlib
 import importlib.metadata
 import logging
-import os
-import sys
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,6 +19,7 @@ from treadle.children import Children
 from treadle.config.schema import ModelConfig
 from treadle.config.settings import Settings
 from treadle.models.codec import Counts
+from treadle.models.spawn import spawn_module
 from treadle.protocol.base import Json, decode, encode
 from treadle.protocol.outcome import Usage
 
@@ -39,7 +38,7 @@ class Facts:
     max_output: int | None = None
     small: bool = False
     periods: list[Json] = field(default_factory=list)
-    """The last that applies now wins. Each rate in one is a list of `[from input size, dollars]`."""
+    """The last that applies now wins. Each rate is a list of `[from input size, dollars]`."""
     overrides: dict[str, float] = field(default_factory=dict)
 
     @classmethod
@@ -56,7 +55,7 @@ class Facts:
 
     def rates(self, input_tokens: int = 0) -> dict[str, float] | None:
         """Dollars for a million tokens of each kind, in a call that reads this many."""
-        listed = next((p["rates"] for p in reversed(self.periods) if _applies(p)), {})
+        listed: Json = next((p["rates"] for p in reversed(self.periods) if _applies(p)), {})
         rates = {
             rate: next(usd for start, usd in reversed(tiers) if input_tokens > start or not start)
             for rate, tiers in listed.items()
@@ -88,13 +87,32 @@ class Facts:
         )
 
 
+@dataclass
+class Described:
+    """The part of the `Model` port that `Facts` answer."""
+
+    name: str
+    facts: Facts
+
+    @property
+    def window(self) -> int | None:
+        return self.facts.window
+
+    @property
+    def small(self) -> bool:
+        return self.facts.small
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
+        return self.facts.most(input_tokens, output_tokens)
+
+
 _NOTHING = ModelConfig.model_construct()
 
 
 def _applies(period: Json) -> bool:
     now = datetime.now(UTC)
     if hours := period.get("hours"):
-        start, end, time = *hours, f"{now:%H:%M}"
+        (start, end), time = hours, f"{now:%H:%M}"
         return bool(start <= time < end if start <= end else not end <= time < start)
     return bool(period.get("since", "") <= now.date().isoformat())
 
@@ -131,32 +149,13 @@ class Prices:
         except (OSError, ValueError):
             path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
-            argv = [sys.executable, "-P", "-m", "treadle.models.lookup"]
-            reading, writing = os.pipe()
-            with open(reading, "rb") as stdin, open(writing, "wb") as question:
-                child = self._children.spawn(
-                    argv,
-                    cwd=path.parent,
-                    env=own_environment(),
-                    stdin=stdin.fileno(),
-                    stdout=file.fileno(),
-                )
-                question.write(asked)
+            child = spawn_module(self._children, "lookup", [asked.decode()], {}, file.fileno())
         try:
             with anyio.fail_after(LOOKUP_SECONDS):
                 await child.wait()
         finally:
             await child.stop()
         return decode(path.read_bytes())
-
-
-def own_environment() -> dict[str, str]:
-    """What a child needs to import the same packages as the daemon."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name.startswith(("PYTHON", "HOME", "LD_", "DYLD_"))
-    }
 
 
 @functools.cache

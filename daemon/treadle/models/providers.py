@@ -2,14 +2,17 @@
 
 import functools
 import importlib.util
-from dataclasses import dataclass
-from urllib.parse import urlsplit
+import re
+from dataclasses import dataclass, field
+
+import httpx
 
 from treadle.config.schema import ProviderConfig
 from treadle.config.settings import Settings
 from treadle.models.base import ModelError
 
 STARTER = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+PRESET = "its address"
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,11 @@ class Provider:
     source: str
     """Where the address is set, for messages."""
     config: ProviderConfig
-    key_variable: str | None
-    key_command: str | None
-    needs_key: bool
-    headers: dict[str, str]
-    default_model: str | None
+    key_variable: str | None = None
+    key_command: str | None = None
+    needs_key: bool = False
+    headers: dict[str, str] = field(default_factory=dict)
+    default_model: str | None = None
 
     def has_key(self, settings: Settings) -> bool:
         return bool(self.key_command or settings.env.get(self.key_variable or "", "").strip())
@@ -80,7 +83,12 @@ def key_variables(settings: Settings) -> frozenset[str]:
 
 
 def names(settings: Settings) -> list[str]:
-    return list(PRESETS | settings.config.providers)
+    added = (name for name, config in settings.config.providers.items() if _address(config))
+    return list(dict.fromkeys([*PRESETS, *added]))
+
+
+def _address(config: ProviderConfig) -> str:
+    return (config.base_url or "").strip().rstrip("/")
 
 
 def find(name: str, settings: Settings) -> Provider:
@@ -100,11 +108,8 @@ def find(name: str, settings: Settings) -> Provider:
             base_url=address.rstrip("/"),
             source=variable,
             key_variable=preset.key_variable,
-            key_command=None,
-            needs_key=False,
-            headers={},
         )
-    address = (config.base_url or preset.base_url).strip().rstrip("/")
+    address = _address(config) or preset.base_url
     if not address:
         raise ModelError(
             "bad-config",
@@ -117,7 +122,7 @@ def find(name: str, settings: Settings) -> Provider:
     return provider(
         api=config.api or (preset.api if usual else api or "chat"),
         base_url=address,
-        source=f"providers.{name}.base_url",
+        source=f"providers.{name}.base_url" if config.base_url else PRESET,
         key_variable=key_variable,
         key_command=config.api_key_command,
         needs_key=bool(key_variable),
@@ -125,21 +130,44 @@ def find(name: str, settings: Settings) -> Provider:
     )
 
 
-def host_of(provider: Provider) -> str:
-    try:
-        parts = urlsplit(provider.base_url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return parts.hostname
-    except ValueError:
-        pass
+def embedded(address: str) -> Provider:
+    """A slow processor can take an hour over a long prompt."""
+    config = ProviderConfig(first_token_timeout=3600)
+    return Provider("local", "chat", f"{address}/v1", "local-model.log", config)
+
+
+def url(provider: Provider, path: str) -> httpx.URL:
+    if found := _url(provider.base_url, path):
+        return found
     example = "such as http://127.0.0.1:8080/v1"
     raise ModelError(
         "bad-config", f"{provider.source} must be an http or https address, {example}."
     )
 
 
+@functools.lru_cache(maxsize=256)
+def _url(address: str, path: str) -> httpx.URL | None:
+    """People paste an address with or without the start of `path`, or all of it, or a query."""
+    try:
+        base = httpx.URL(address)
+    except (httpx.InvalidURL, ValueError):
+        return None
+    if base.scheme not in ("http", "https") or not base.host or not 0 <= (base.port or 0) < 2**16:
+        return None
+    root = re.sub("/(chat/completions|responses|messages)$", "", base.path.rstrip("/"))
+    return base.copy_with(
+        path=(root.removesuffix("/v1") if path.startswith("/v1") else root) + path
+    )
+
+
+def origin(provider: Provider) -> str:
+    """The address without any part that could be secret."""
+    found = _url(provider.base_url, "/")
+    return f"{found.scheme}://{found.host}/" if found else ""
+
+
 def chosen(settings: Settings) -> str | None:
-    """`provider/model`: as set, else the default of the first provider with a key, else embedded."""
+    """`provider/model`: as set, else that of the first provider with a key, else embedded."""
     wanted = (settings.config.model or "").strip()
     first, slash, rest = wanted.partition("/")
     if first not in settings.config.providers:
@@ -147,7 +175,7 @@ def chosen(settings: Settings) -> str | None:
     if slash:
         return f"{first}/{rest}"
     for name in names(settings):
-        if first in ("", name) and (name in PRESETS or settings.config.providers[name].base_url):
+        if first in ("", name):
             provider = find(name, settings)
             if provider.default_model and (first or provider.has_key(settings)):
                 return f"{name}/{provider.default_model}"

@@ -11,14 +11,15 @@ from dataclasses import dataclass
 import anyio
 import httpx
 
-from treadle.models import failures
+from treadle.models import failures, providers
 from treadle.models.base import ModelError, Reply, Request, Sink
 from treadle.models.codec import Codec, Draft
 from treadle.models.failures import Failure
 from treadle.models.plain import without_images, without_native
-from treadle.models.prices import Facts
+from treadle.models.prices import Described
 from treadle.models.providers import Provider
 from treadle.models.sse import MAX_STRAY, EventReader
+from treadle.protocol.base import decode
 
 ATTEMPTS = 5
 LONGEST_WAIT = 60.0
@@ -34,11 +35,9 @@ _SIGNATURES = re.compile(r"signature|encrypted.content|thinking.? block", re.IGN
 
 
 @dataclass
-class RemoteModel:
-    name: str
+class RemoteModel(Described):
     provider: Provider
     codec: Codec
-    facts: Facts
     client: httpx.AsyncClient
     url: httpx.URL
     headers: Callable[[bool], Awaitable[dict[str, str]]]
@@ -46,17 +45,6 @@ class RemoteModel:
     retry_delay: float
     _ceiling: int = USUAL_OUTPUT
     _plainer: tuple[Callable[[Request], Request], ...] = ()
-
-    @property
-    def window(self) -> int | None:
-        return self.facts.window
-
-    @property
-    def small(self) -> bool:
-        return self.facts.small
-
-    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
-        return self.facts.most(input_tokens, output_tokens)
 
     async def reply(self, request: Request, sink: Sink) -> Reply:
         attempt, renewed = 1, False
@@ -92,6 +80,27 @@ class RemoteModel:
             request = dataclasses.replace(request, max_output=limit)
             await anyio.sleep(wait)
 
+    async def served(self) -> list[str]:
+        """The names in the provider's list of models, which costs nothing. It need not have one."""
+        url = providers.url(self.provider, self.codec.listing)
+        timeout = self.provider.config.connect_timeout
+        try:
+            with anyio.fail_after(timeout):
+                response = await self.client.get(url, headers=await self.headers(False))
+        except (httpx.HTTPError, TimeoutError) as error:
+            failure = Failure("unreachable", str(error) or "timed out", transient=True)
+        else:
+            with contextlib.suppress(ValueError, LookupError, TypeError):
+                return [str(model["id"]) for model in decode(response.content)["data"]]
+            failure = failures.from_response(response.status_code, {}, response.content)
+            if failure.reason not in ("auth", "quota"):
+                return []
+        raise ModelError(failure.reason, self._explain(failure))
+
+    @property
+    def where(self) -> str:
+        return f"{self.provider.name} at {self.url.netloc.decode()}"
+
     def _fitted(self, request: Request) -> Request:
         """What is left of a budget can be far more than a provider accepts as a limit."""
         for plainer in self._plainer:
@@ -102,7 +111,7 @@ class RemoteModel:
         return dataclasses.replace(request, max_output=min(request.max_output or ceiling, ceiling))
 
     def _give_way(self, failure: Failure, sent: Request, sink: Sink) -> bool:
-        """Drop what the provider objects to, where the session would otherwise be stuck for good."""
+        """Drop what the provider objects to, where the session would otherwise be stuck."""
         if failure.reason not in ("provider-error", "context-overflow"):
             return False
         limit = sent.max_output or 0
@@ -181,7 +190,6 @@ class RemoteModel:
 
     def _explain(self, failure: Failure) -> str:
         provider, wait = self.provider, failure.retry_after
-        where = f"{provider.name} at {self.url.netloc.decode()}"
         key = provider.key_variable or f"providers.{provider.name}.api_key_env"
         fixes = {
             "auth": f"Check {'its api_key_command' if provider.key_command else key}.",
@@ -197,7 +205,7 @@ class RemoteModel:
             )
         elif failure.words.startswith(("HTTP 404", "HTTP 3")):
             fix = f"Check the model's name, `{self.codec.model}`, and {provider.source}."
-        return f"{where}: {failure.words.rstrip('.')}. {fix}".strip()
+        return f"{self.where}: {failure.words.rstrip('.')}. {fix}".strip()
 
 
 class _Broken(Exception):

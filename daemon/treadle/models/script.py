@@ -12,7 +12,7 @@ from treadle.models.base import AssistantMessage, ModelError, Reply, Request, Si
 from treadle.models.calls import mint_id
 from treadle.models.chat import Chat
 from treadle.models.codec import Counts
-from treadle.models.prices import FREE, Facts
+from treadle.models.prices import FREE, Described, Facts
 from treadle.protocol.base import Json, Params, decode
 from treadle.protocol.errors import BadConfig, explain
 from treadle.protocol.events import Kind
@@ -34,22 +34,20 @@ class Canned(Params):
     delay: float = Field(default=0, ge=0)
 
 
-@dataclass(frozen=True)
-class ScriptModel:
-    name: str
+@dataclass
+class ScriptModel(Described):
     replies: list[Canned]
-    facts: Facts
 
     @classmethod
     def load(cls, name: str, settings: Settings) -> "ScriptModel":
         file = name.removeprefix("script/")
         path = settings.workspace / file
         if not path.exists() and (rooted := settings.workspace / f"/{file}").is_file():
-            path = rooted  # `script/tmp/a.json`, where `script//tmp/a.json` was meant
+            path = rooted  # the one slash in `script/tmp/a.json` serves twice
         try:
             if (text := read_text(path)) is None:
                 raise ValueError("there is no such file")
-            return cls(name, _parse(text), Facts.of(name, settings, FREE))
+            return cls(name, Facts.of(name, settings, FREE), _parse(text))
         except BadConfig as error:
             raise ModelError("bad-config", str(error)) from None
         except ValueError as error:
@@ -59,24 +57,13 @@ class ScriptModel:
                 "bad-config", f"Can't use the script {path}: {why}. {example}"
             ) from None
 
-    @property
-    def window(self) -> int | None:
-        return self.facts.window
-
-    @property
-    def small(self) -> bool:
-        return self.facts.small
-
-    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
-        return self.facts.most(input_tokens, output_tokens)
-
     async def reply(self, request: Request, sink: Sink) -> Reply:
         turn = sum(isinstance(message, AssistantMessage) for message in request.messages)
         canned = self.replies[min(turn, len(self.replies) - 1)]
         if turn >= len(self.replies) and canned.calls:
             raise ModelError(
                 "bad-config",
-                f"{self.name} has run out: its last reply calls a tool. Add a reply after that one.",
+                f"{self.name} has run out: its last reply calls a tool. Add a reply after it.",
             )
         kinds: dict[Kind, str] = {"reasoning": canned.reasoning, "text": canned.text}
         words = [(kind, word) for kind, text in kinds.items() for word in _WORD.findall(text)]

@@ -1,0 +1,1 @@
+"""The embedded model. Only `embedded` runs in the daemon; the rest is its child process."""
