@@ -1,16 +1,19 @@
 """What the loop needs from plugins and from its session."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from treadle.agent.history import History
+from treadle.permissions.access import Access
 from treadle.protocol.base import Json
 from treadle.protocol.content import Prompt, ToolResult
 from treadle.protocol.errors import Problem
-from treadle.protocol.events import Kind, Origin, TurnEnded
-from treadle.protocol.outcome import Hint, Outcome
+from treadle.protocol.events import Event, Kind, Origin, PermissionRequested, TurnEnded
+from treadle.protocol.outcome import Candidate, Hint, Outcome
 from treadle.protocol.requests import CommandInfo
-from treadle.tools.base import Tool
+from treadle.tools.base import Tool, ToolContext
+from treadle.tools.changes import Changes
 
 
 class PluginFailed(Problem):
@@ -85,3 +88,55 @@ class Hooks(Protocol):
         """Offer a hint. Gives the message of a plugin that vetoes it, if one does."""
 
     def responded(self, outcome: Outcome) -> None: ...
+
+
+class CallHost(Protocol):
+    """The session, as a tool call sees it."""
+
+    def emit(self, event: Event) -> None:
+        """Store an event and send it. Never waits or raises."""
+
+    def context(
+        self,
+        output: Callable[[str], None],
+        permit: Callable[[Access, str], Awaitable[None]],
+        chain: tuple[str, ...],
+    ) -> ToolContext:
+        """Under the mode and grants of this moment."""
+
+    async def ask(self, question: PermissionRequested) -> str | None:
+        """Wait for a person. None means yes; a denial gives their message, which may be empty."""
+
+    async def before_change(self) -> None:
+        """A call that may change files is about to run."""
+
+    def abandon(self, call_id: str) -> None:
+        """Give a call that was cut off its one result, unless it has one."""
+
+
+class RunHost(CallHost, Protocol):
+    """The session and workspace, as a run sees them."""
+
+    @property
+    def session_id(self) -> str: ...
+
+    @property
+    def history(self) -> History:
+        """Up to date with every event emitted."""
+
+    @property
+    def steering(self) -> list[Prompt]:
+        """Prompts that wait to join the run. The loop takes them out."""
+
+    @property
+    def text(self) -> str:
+        """The latest turn's text as it stands, with any replacement."""
+
+    async def gate(self, seq: int) -> None:
+        """Wait for `run/proceed`."""
+
+    async def changes(self) -> Changes: ...
+
+    async def candidate(self, changes: Changes) -> Candidate: ...
+
+    async def missing_program(self, command: str) -> str | None: ...

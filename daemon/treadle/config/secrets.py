@@ -51,7 +51,7 @@ class Secrets:
         return text[:cut], text[cut:]
 
     def scrub(self, env: Mapping[str, str], names: frozenset[str]) -> dict[str, str]:
-        """Learn the keys in the variables `names`, and return `env` without them or their copies."""
+        """Learn the keys in the variables `names`, and give `env` without them or any copy."""
         self.add(env[name] for name in names if name in env)
         return {
             name: value

@@ -30,7 +30,7 @@ class Settings:
     env: Mapping[str, str]
     """The caller's environment, keys and all."""
     folders: tuple[Path, ...]
-    """Where `plugins/`, `commands/` and the like are: the user's folder, then a trusted `.treadle`."""
+    """Where `plugins/` and the like are: the user's folder, then a trusted `.treadle`."""
     data: Path
     """The daemon's private folder. Logs go in its `logs/`."""
     extra_plugins: tuple[Path, ...] = ()

@@ -1,5 +1,6 @@
 """What every protocol model shares: camelCase names on the wire, and one JSON codec."""
 
+import os
 import re
 from typing import Any
 
@@ -49,3 +50,7 @@ def decode(data: bytes) -> Any:
     except ValueError:
         whole = _ESCAPES.sub(lambda match: rb"\ufffd" if match[1] else match[0], data)
         return from_json(whole, allow_inf_nan=False)
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()

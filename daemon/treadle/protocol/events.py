@@ -1,4 +1,4 @@
-"""Everything that happens in a session. The journal, the wire and the docs all derive from these."""
+"""Everything that happens in a session. The journal, wire and docs all derive from these."""
 
 from typing import ClassVar, Literal
 

@@ -2,15 +2,16 @@
 
 from typing import NamedTuple
 
+from pydantic import BaseModel
+
 from treadle.protocol import requests as r
-from treadle.protocol.base import Params, Shape
 from treadle.protocol.content import ToolResult
 from treadle.protocol.outcome import Outcome
 
 
 class Method(NamedTuple):
-    params: type[Params]
-    result: type[Shape] | None
+    params: type[BaseModel]
+    result: type[BaseModel] | None
     """None: an empty object."""
     summary: str
 

@@ -12,7 +12,7 @@ Confidence = Literal["high", "medium", "low"]
 
 REASONS: dict[Status, dict[str, str]] = {
     "success": {
-        "output-limit": "The reply stops at the model's output limit. Most successes have no reason.",
+        "output-limit": "The reply stops at the model's output limit.",
         "refused": "The model declined to answer.",
     },
     "blocked": {

@@ -61,6 +61,13 @@ class Choices(Params):
         )
 
 
+class InitializationOptions(Shape):
+    """Laid over what a relay has passed on: its own directory and environment."""
+
+    cwd: str | None = optional()
+    env: dict[str, str] = Field(default_factory=dict)
+
+
 class Nothing(Params):
     pass
 
