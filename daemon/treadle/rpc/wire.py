@@ -133,6 +133,11 @@ class Stream(asyncio.Protocol):
             if self._room and self._output.get_write_buffer_size() > MAX_BACKLOG:
                 self._output.abort()
 
+    async def flushed(self) -> None:
+        """After `close`: wait until the other side has taken what was sent, or never will."""
+        while self._output.get_write_buffer_size():
+            await anyio.sleep(0.01)
+
     def close(self) -> None:
         self._flush()
         self._input.close()

@@ -1,0 +1,1 @@
+"""What makes the daemon a language server: documents, diagnostics and code actions."""
