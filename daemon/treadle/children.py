@@ -23,6 +23,14 @@ done
 for group in $live; do kill -s KILL -- "-$group"; done
 """
 
+_STRAGGLER_SECONDS = 0.25
+_FOR_IMPORTS = ("PYTHON", "HOME", "LD_", "DYLD_")
+
+
+def import_env() -> dict[str, str]:
+    """What a Python child needs of the daemon's environment, to find the same packages."""
+    return {name: value for name, value in os.environ.items() if name.startswith(_FOR_IMPORTS)}
+
 
 class Child:
     """A process that leads a group of its own. Whoever spawned it must `stop` it, once."""
@@ -58,8 +66,12 @@ class Child:
         if self.signal(signal.SIGTERM):
             with anyio.move_on_after(grace, shield=True):
                 await self._exited.wait()
+                # The leader's children may still be cleaning up, as git does with its locks.
+                with anyio.move_on_after(_STRAGGLER_SECONDS):
+                    while self.signal(0):
+                        await anyio.sleep(0.005)
             self.signal(signal.SIGKILL)
-        self._children.tell_reaper(b"-%d\n" % self.pid)
+        self._children.release(self.pid)
 
 
 class Children:
@@ -67,6 +79,7 @@ class Children:
 
     def __init__(self) -> None:
         self._reaper: subprocess.Popen[bytes] | None = None
+        self._groups: set[int] = set()
 
     def spawn(
         self,
@@ -79,6 +92,9 @@ class Children:
         stderr: int = subprocess.DEVNULL,
     ) -> Child:
         """Start `argv` with no terminal, on the given descriptors, or raise OSError."""
+        # First, so that only one write lies between a child's start and its being watched.
+        if self._reaper is None or self._reaper.poll() is not None:
+            self._start_reaper()
         process = subprocess.Popen(
             argv,
             cwd=cwd,
@@ -88,20 +104,31 @@ class Children:
             stderr=stderr,
             start_new_session=True,
         )
-        self.tell_reaper(b"+%d\n" % process.pid)
+        self._tell_reaper(b"+%d\n" % process.pid)
+        self._groups.add(process.pid)
         return Child(process, self)
 
-    def tell_reaper(self, line: bytes) -> None:
-        if self._reaper is None:
-            self._reaper = subprocess.Popen(
-                ["/bin/sh", "-c", _REAPER],
-                bufsize=0,
-                cwd="/",
-                env={},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-        assert self._reaper.stdin
-        self._reaper.stdin.write(line)
+    def release(self, group: int) -> None:
+        """The group has ended, and its number may soon be someone else's."""
+        if group in self._groups:
+            self._groups.remove(group)
+            self._tell_reaper(b"-%d\n" % group)
+
+    def _start_reaper(self) -> None:
+        self._reaper = subprocess.Popen(
+            ["/bin/sh", "-c", _REAPER],
+            bufsize=0,
+            cwd="/",
+            env={},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        for group in self._groups:
+            self._tell_reaper(b"+%d\n" % group)
+
+    def _tell_reaper(self, line: bytes) -> None:
+        assert self._reaper and self._reaper.stdin
+        with contextlib.suppress(BrokenPipeError):  # it was killed: the next spawn replaces it
+            self._reaper.stdin.write(line)

@@ -26,7 +26,11 @@ def check_rules(rules: Rules) -> None:
 
 
 class Policy:
-    """One call's rules. `workspace` is a real path."""
+    """One call's rules. `workspace` is a real path.
+
+    Writes in `guarded` folders ask, and reads in `readable` ones go ahead. `granted` holds the
+    rules that were answered with "always".
+    """
 
     def __init__(
         self,
@@ -37,12 +41,14 @@ class Policy:
         home: Path,
         guarded: Sequence[Path],
         granted: Sequence[str] = (),
+        readable: Sequence[Path] = (),
     ) -> None:
         self.home = home
         self._mode = mode
         self._workspace = workspace
         self._guarded = guarded
         self._granted = granted
+        self._readable = readable
         self._allow = [parse_rule(text) for text in rules.allow]
         self._ask = [parse_rule(text) for text in rules.ask if mode != "yolo"]
         self._deny = [parse_rule(text) for text in rules.deny]
@@ -131,7 +137,10 @@ class Policy:
         if any(self._hits(rule, access, broadly=False) for rule in self._allow):
             return True
         free = access.kind == "read" or (access.kind == "write" and self._mode == "standard")
-        return free and self._inside(access.subject) and not self._is_vast()
+        if free and self._inside(access.subject) and not self._is_vast():
+            return True
+        folders = map(os.path.realpath, self._readable if access.kind == "read" else ())
+        return any(_within(access.subject, folder) for folder in folders)
 
     def _may_run(self, access: Access) -> bool:
         rules = [rule for rule in self._allow if rule.names(access.tool)]

@@ -1,4 +1,4 @@
-"""Looks through programs that run other programs, so that a rule against `rm` holds for `env rm`."""
+"""Looks through programs that run others, so that a rule against `rm` holds for `env rm`."""
 
 import re
 from dataclasses import replace

@@ -12,7 +12,7 @@ from treadle.protocol.content import ToolSpec
 from treadle.protocol.errors import explain
 from treadle.tools.base import Call, ToolContext, ToolError
 
-_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
+_JSON_TYPES: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 READS = {"readOnlyHint": True, "openWorldHint": False}
 WRITES = {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": False}
@@ -45,7 +45,6 @@ class Builtin(Generic[A]):
         fields = self.arguments.model_fields
         properties: Json = {}
         for name, field in fields.items():
-            assert field.annotation
             properties[name] = {"type": _JSON_TYPES[field.annotation]}
             if field.description:
                 properties[name]["description"] = field.description

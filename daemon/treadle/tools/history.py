@@ -6,8 +6,6 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-import anyio
-
 from treadle.children import Children
 from treadle.tools.files import MAX_FILE_BYTES
 from treadle.tools.process import Process
@@ -36,11 +34,7 @@ async def committed(children: Children, root: Path, sizes: Mapping[str, int]) ->
             git = Process(children, _GIT, root, _ENV, receive, request.fileno())
         except OSError:
             return {}
-    try:
-        with anyio.move_on_after(10):
-            await git.wait()
-    finally:
-        await git.stop()
+    await git.finish(10)
 
     reply.seek(0)
     found: dict[str, bytes] = {}

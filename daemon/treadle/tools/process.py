@@ -6,6 +6,8 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import anyio
+
 from treadle.children import Children
 
 CHUNK = 2**16
@@ -46,6 +48,15 @@ class Process:
         status = await self.child.wait()
         self._drain()
         return status
+
+    async def finish(self, seconds: float) -> int | None:
+        """`wait` for at most so long, and then `stop`. None if the time ran out."""
+        try:
+            with anyio.move_on_after(seconds):
+                return await self.wait()
+            return None
+        finally:
+            await self.stop()
 
     async def stop(self) -> None:
         try:

@@ -13,7 +13,7 @@ import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from inotify_simple import INotify
+    from inotify_simple import INotify  # type: ignore[import-untyped]
 
 
 class Watch:
