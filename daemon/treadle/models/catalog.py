@@ -38,7 +38,7 @@ HEADERS = {
 }
 LISTING_SECONDS = 2.0
 
-_SOLD = re.compile(r"(?i)gpt-\d|o\d|claude-")
+_CLOSED = {"openai": re.compile(r"(?i)gpt-\d|o\d"), "anthropic": re.compile(r"(?i)claude-")}
 _SECRET_HEADER = re.compile(r"(?i)auth|key|token|secret|cookie")
 
 
@@ -143,21 +143,22 @@ class Models:
         return name
 
     async def _hosted(self, name: str, settings: Settings) -> RemoteModel:
-        first, _, model = name.partition("/")
-        provider = providers.find(first, settings)
+        provider = providers.find(name.partition("/")[0], settings)
         key = functools.partial(self._keys.get, provider, settings)
         remote = self._remote(name, provider, settings, key)
         await remote.headers(False)
-        known = None
-        # A server on this machine charges nothing that is listed, unless it is a vendor's gateway.
-        if not is_loopback(remote.url.host) or (_SOLD.match(model) and first != "ollama"):
-            known = await self._prices.model(
-                first, providers.origin(provider), model, settings.data
-            )
-        remote.facts = Facts.of(
-            name, settings, FREE if first == "ollama" and not model.endswith("cloud") else known
-        )
+        remote.facts = Facts.of(name, settings, await self._known(remote, settings))
         return remote
+
+    async def _known(self, model: RemoteModel, settings: Settings) -> Json | None:
+        """Prices go by address. Elsewhere, a vendor's closed model is taken to be at its price."""
+        provider, name = model.provider, model.codec.model
+        if provider.name == "ollama":
+            return None if name.endswith("cloud") else FREE
+        vendor = next((vendor for vendor, names in _CLOSED.items() if names.match(name)), "")
+        if is_loopback(model.url.host) and not vendor:
+            return None
+        return await self._prices.model(vendor, providers.origin(provider), name, settings.data)
 
     async def _local(self, name: str, settings: Settings, notice: Notice) -> LocalModel:
         running = functools.partial(self._embedded.running, name, settings)
@@ -184,13 +185,9 @@ class Models:
     ) -> RemoteModel:
         api = CODECS[provider.api]
         url = providers.url(provider, api.path)
-        own = {header.lower(): value for header, value in provider.headers.items()}
-        self._secrets.add(
-            [
-                url.password,
-                *(v.split()[-1] for h, v in own.items() if v.strip() and _SECRET_HEADER.search(h)),
-            ]
-        )
+        own = providers.headers(provider)
+        private = (value for header, value in own.items() if _SECRET_HEADER.search(header))
+        self._secrets.add([url.password, *(value.rpartition(" ")[2] for value in private)])
 
         async def headers(fresh: bool) -> dict[str, str]:
             self._secrets.add([found := await key(fresh) or ""])

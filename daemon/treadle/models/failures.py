@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from treadle.protocol.base import decode, encode
 
 MAX_WORDS = 600
+UNTRUSTED = "CERTIFICATE_VERIFY_FAILED"
 
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|prompt is too long|request_too_large"
@@ -35,6 +36,15 @@ class Failure(Exception):
         self.words = words
         self.transient = transient
         self.retry_after = retry_after
+
+
+def unreachable(cause: object) -> Failure:
+    words = str(cause) or "it timed out"
+    return Failure("unreachable", words, transient=UNTRUSTED not in words)
+
+
+def broken(cause: object) -> Failure:
+    return Failure("provider-error", f"the reply broke off: {cause}", transient=True)
 
 
 def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failure:

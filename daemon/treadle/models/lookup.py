@@ -23,7 +23,7 @@ NOT_FOR_CHAT = re.compile("audio|embed|guard|image|live|ocr|orpheus|realtime|tra
 
 
 def seller(name: str, address: str) -> types.Provider | None:
-    """Whoever owns the address. A gateway is taken to charge what the vendor it stands for does."""
+    """Whoever owns the address, or else the named provider."""
     by_address = (p for p in providers if re.match(p.api_pattern, address))
     return next(by_address, None) or next((p for p in providers if p.id == name), None)
 

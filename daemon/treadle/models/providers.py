@@ -130,6 +130,15 @@ def find(name: str, settings: Settings) -> Provider:
     )
 
 
+def headers(provider: Provider) -> dict[str, str]:
+    """Those from config."""
+    for name, value in provider.headers.items():
+        if not re.fullmatch(r"[\w-]+\n[ -~]*", f"{name}\n{value}", re.ASCII):
+            wrong = f"providers.{provider.name}.headers: {name!r} must be one line of ASCII."
+            raise ModelError("bad-config", wrong)
+    return {name.lower(): value.strip() for name, value in provider.headers.items()}
+
+
 def embedded(address: str) -> Provider:
     """A slow processor can take an hour over a long prompt."""
     config = ProviderConfig(first_token_timeout=3600)

@@ -88,8 +88,9 @@ class ResponsesDraft(Draft):
             )
         if failed or response.get("error"):
             raise failures.from_error(response.get("error") or "the response failed")
-        if not self._layout:  # some servers give their items only here
-            for item in response.get("output") or ():
+        unheard = not self._layout  # some servers finish their items only here
+        for item in response.get("output") or ():
+            if unheard or (item["type"] == "function_call" and item.get("call_id") in self._open):
                 self._item(item)
         for item in list(self._open.values()):  # it was cut, and must not pass for a bare call
             self._item(item | {"arguments": "{"})

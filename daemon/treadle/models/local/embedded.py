@@ -18,7 +18,7 @@ from treadle.protocol.base import Json, decode
 IDLE_SECONDS = 600.0
 CHECK_SECONDS = 30.0
 
-_PASSED_ON = re.compile(
+PASSED_ON = re.compile(
     r"(HF|HUGGINGFACE|SSL_CERT|GGML|CUDA)_\w+|HOME|PATH|TMPDIR|XDG_CACHE_HOME|(?i:\w+_proxy)"
 )
 
@@ -81,7 +81,7 @@ class Embedded:
                 await server.stop()
 
     async def _start(self, server: Server, arguments: list[str], settings: Settings) -> None:
-        env = {name: value for name, value in settings.env.items() if _PASSED_ON.fullmatch(name)}
+        env = {name: value for name, value in settings.env.items() if PASSED_ON.fullmatch(name)}
         log = settings.data / "logs" / "local-model.log"
         log.parent.mkdir(exist_ok=True)
         reading, writing = os.pipe()
