@@ -55,11 +55,9 @@ async def compact(run: Run, hard: bool = False) -> bool:
     run.notice("Compacting the context.")
     summary = await _summarise(run, "\n\n".join(_transcript(older)).encode(), window)
     text = f"Summary of the conversation so far:\n\n{summary}"
-    if not any(isinstance(message, UserMessage) for message in messages[len(older) :]):
-        asked = next(m for m in reversed(older) if isinstance(m, UserMessage))
-        if asked is not older[0] or not text_of(list(asked.content)).startswith(text[:20]):
-            request = _cut(text_of(list(asked.content)), round(window * KEPT))
-            text += f"\n\nThe user's latest message was:\n\n{request}"
+    if (request := run.host.history.request) and request not in messages[len(older) :]:
+        words = _cut(text_of(list(request.content)), round(window * KEPT))
+        text += f"\n\nThe user's latest request, in their own words:\n\n{words}"
     run.host.emit(Compacted(summary=text, kept=kept))
     run.notice(f"Compacted the context from about {before:,} tokens to {run.used:,}.")
     return True

@@ -46,6 +46,9 @@ class History:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.fingerprint = ""
+        self.request: UserMessage | None = None
+        """What the latest run was asked to do."""
+        self._run_id: str | None = None
         self._reply: Replied | None = None
         self._results: dict[str, ToolResult] = {}
         self._turns: dict[tuple[str | None, int], int] = {}
@@ -68,7 +71,9 @@ class History:
     def apply(self, event: Event) -> None:
         match event:
             case Prompted():
-                self._append(UserMessage(event.content))
+                self._append(message := UserMessage(event.content))
+                if event.run_id != self._run_id:
+                    self._run_id, self.request = event.run_id, message
             case Replied():
                 self._reply, self._results = event, {}
             case ToolEnded() if self._reply:
