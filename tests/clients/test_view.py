@@ -1,13 +1,19 @@
 """What reaches the terminal: safe text, diffs, questions and streamed Markdown."""
 
 import re
+from typing import get_args
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from treadle.protocol.events import Mode
+from treadle.protocol.outcome import Stage, Status
+from treadle.protocol.requests import Effort
 from treadle_client.chat import markdown
 from treadle_client.chat.markdown import MarkdownStream, draw
+from treadle_client.cli import arguments
+from treadle_client.cli.follow import EXIT_STATUSES
 from treadle_client.messages import Messages
 from treadle_client.view.diff import diff
 from treadle_client.view.questions import Question
@@ -51,6 +57,13 @@ def test_no_text_can_act_on_the_terminal(text):
 )
 def test_markup_of_other_kinds_stays_text(text):
     assert draw(text, 80, colour=False) == [text]
+
+
+@pytest.mark.parametrize(
+    "text", ["|a|b|\n|-|-|\n|`x|y`|last|", "> " * 30 + "last", "- " * 15 + "last"]
+)
+def test_no_word_is_dropped(text):
+    assert "last" in "".join(draw(text, 80, colour=False))
 
 
 def test_a_link_shows_where_it_leads():
@@ -145,3 +158,8 @@ def test_messages_survive_any_split(texts, size):
     data = b"".join(messages.request("m", {"text": text})[1] for text in texts)
     got = [message for piece in pieces_of(data, size) for message in messages.feed(piece)]
     assert [message["params"]["text"] for message in got] == texts
+
+
+def test_the_command_line_offers_the_protocols_choices():
+    offered = (arguments.MODES, arguments.EFFORTS, arguments.STAGES, set(EXIT_STATUSES))
+    assert offered == (get_args(Mode), get_args(Effort), get_args(Stage), set(get_args(Status)))

@@ -110,12 +110,18 @@ class Client:
     ) -> AsyncGenerator[Event, None]:
         """`Session.stream`, in a new session."""
         session = await self.new_session(cwd)
+        started, parting = False, "session/detach"
         try:
             async with contextlib.aclosing(session.stream(prompt, **options)) as events:
                 async for event in events:
+                    started = True
                     yield event
+        except RequestError:
+            if not started:  # or an empty session would pass for the workspace's latest
+                parting = "session/delete"
+            raise
         finally:
-            self.connection.post("session/detach", {"sessionId": session.id})
+            self.connection.post(parting, {"sessionId": session.id})
 
     async def run(
         self, prompt: Prompt, cwd: Folder = ".", **options: Unpack[RunOptions]

@@ -33,7 +33,8 @@ def chat(args: Namespace) -> int:
     with contextlib.closing(Link(args.cwd)) as link:
         session_id = latest_session(link, args.cwd) if args.latest else args.session
         if session_id:
-            link.request("session/attach", {"sessionId": session_id, "lastRuns": 0})
+            session = {"sessionId": session_id, "lastRuns": 0}
+            args.cwd = link.request("session/attach", session)["cwd"]
     left = anyio.run(_chat, args, session_id)
     if left.session_id:
         state = "The run goes on. " if left.run_id else ""

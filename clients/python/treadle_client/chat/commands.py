@@ -85,7 +85,7 @@ async def _resume(chat: Conversation, session_id: str) -> list[Line]:
         return listings.session_lines(await chat.list_sessions())
     await chat.resume(session_id)
     await chat.refresh()
-    return []
+    return [("dim", f"Now in session {session_id}, in {chat.cwd}")]
 
 
 async def _in_session(chat: Conversation, method: str, params: Json | None = None) -> Json:

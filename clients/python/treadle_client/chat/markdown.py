@@ -1,6 +1,7 @@
 """Draws Markdown as it streams. A finished block is drawn once, so a reply takes linear time."""
 
 import functools
+import html
 from typing import ClassVar, NamedTuple
 
 from markdown_it import MarkdownIt
@@ -11,6 +12,7 @@ from rich.console import Console, ConsoleOptions, JustifyMethod, RenderResult
 from rich.segment import Segment
 from rich.syntax import Syntax
 from rich.table import Table
+from rich.text import Text
 from rich.theme import Theme
 
 from treadle_client.view.text import safe
@@ -71,15 +73,30 @@ def draw(text: str, width: int, colour: bool) -> list[str]:
             if child.type == "softbreak":  # models mean their line breaks
                 child.type = "hardbreak"
     options = _CONSOLE.options.update(width=max(width, 20))
+    lines = text.split("\n")
     rows: list[str] = []
     for block in _grouped(tokens):
-        _DOCUMENT.parsed = block
-        drawn = [_row(row, colour) for row in _CONSOLE.render_lines(_DOCUMENT, options, pad=False)]
+        source = "\n".join(lines[slice(*block[0].map or (0,))])
+        drawn = [_row(row, colour) for row in _rendered(block, source, options)]
         if block[0].type != "fence":  # rich pads some kinds of block and not others
             filled = [number for number, row in enumerate(drawn) if row]
             drawn = drawn[filled[0] : filled[-1] + 1] if filled else []
         rows += ["", *drawn] if rows else drawn
     return rows
+
+
+def _rendered(block: list[Token], source: str, options: ConsoleOptions) -> list[list[Segment]]:
+    """Markdown drops a row's extra cells and what is nested too deep. Such a block stays raw."""
+    _DOCUMENT.parsed = block
+    rows = _CONSOLE.render_lines(_DOCUMENT, options, pad=False)
+    shown = [segment.text for row in rows for segment in row] + [token.info for token in block]
+    if _letters("".join(shown)) < _letters(html.unescape(source)):
+        return _CONSOLE.render_lines(Text(source), options, pad=False)
+    return rows
+
+
+def _letters(text: str) -> int:
+    return sum(map(str.isalpha, text))
 
 
 def _grouped(tokens: list[Token]) -> list[list[Token]]:

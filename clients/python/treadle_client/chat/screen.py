@@ -105,7 +105,7 @@ class Screen:
             self.input.buffer.reset()  # what was typed before the question is no answer
         if rows:
             app.renderer.erase()
-            self._write("\r\n".join([*rows, ""]))
+            self._write("\n".join([*rows, ""]))
         room = self._output.get_size().rows - min(self.input.document.line_count, MAX_INPUT_ROWS)
         self._live = self.transcript.live_rows()[-max(room - 4, 1) :]
 

@@ -11,6 +11,9 @@ from treadle_client.messages import INVALID_PARAMS, RequestError
 
 
 def dispatch(argv: list[str]) -> int:
+    if not sys.stdout or not sys.stderr:  # closed, as by `>&-`
+        nowhere = open(os.devnull, "w")  # noqa: SIM115
+        sys.stdout, sys.stderr = sys.stdout or nowhere, sys.stderr or nowhere
     try:
         args = parse(argv)
         module, function = args.handler.split(":")

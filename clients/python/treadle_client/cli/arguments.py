@@ -26,7 +26,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
             parser.error(f"no command named {argv[0]!r}. For one prompt, use `treadle run PROMPT`")
     parser.set_defaults(handler=handler)
     add_arguments(parser)
-    return parser.parse_args(argv[1:] if name else argv)
+    args = parser.parse_args(argv[1:] if name else argv)
+    if not handler:
+        parser.error("it takes no arguments")
+    return args
 
 
 def _overview() -> Parser:

@@ -1,6 +1,7 @@
 """`treadle run` and `treadle attach`."""
 
 import json
+import os
 import signal
 import sys
 from argparse import Namespace
@@ -66,7 +67,9 @@ def _start(link: Link, args: Namespace, start: Json) -> Json:
     known = latest_session(link, args.cwd) if args.latest else args.session
     if known:
         session = {"sessionId": known}
-        link.request("session/attach", session | {"lastRuns": 0})
+        workspace = link.request("session/attach", session | {"lastRuns": 0})["cwd"]
+        if args.cwd != workspace and not os.path.samefile(args.cwd, "."):
+            raise UsageError(f"Session {known} works in {workspace}, so --cwd can't apply.")
     else:
         session = link.request("session/new", {"cwd": args.cwd} | session_choices(args))
     try:
