@@ -64,6 +64,8 @@ class Peer(JsonRPCProtocol):
         self.cancel_field = "id"
         self.on_stray: Callable[[bytes], None] | None = None
         """Given input that is not JSON-RPC, in place of an error response."""
+        self.on_end: Callable[[], None] = lambda: None
+        """Called when the input ends, while open requests may still linger."""
         self._tasks: TaskGroup | None = None
         self._ids = itertools.count(1)
         # Apart from pygls's table of requests being served, since both sides count from 1.
@@ -92,6 +94,7 @@ class Peer(JsonRPCProtocol):
                     log.warning("Closing a connection: %s", error)
                     self._refuse(None, Code.INVALID_REQUEST, str(error))
                 self._hang_up()
+                self.on_end()
                 self._tasks.cancel_scope.deadline = anyio.current_time() + linger
         finally:
             self._hang_up()

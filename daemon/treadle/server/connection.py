@@ -124,9 +124,12 @@ class Connection:
             return session.row.choices.model, session.row.choices.mode or "standard"
         return self.registry.services.models.name(host.settings), host.mode
 
-    async def close(self) -> None:
+    def cancel_tied_runs(self) -> None:
         for runner in self._tied:
             runner.halt(Stop("cancelled", "disconnected", "The client that started it left."))
+
+    async def close(self) -> None:
+        self.cancel_tied_runs()
         for session_id in list(self._following):
             self.unfollow(session_id)
         with anyio.CancelScope(shield=True):

@@ -25,6 +25,7 @@ async def serve(connection: Connection) -> None:
     native = Native(connection, peer)
     for name, method in METHODS.items():
         peer.on(name, getattr(native, name.replace("/", "_")), method.params)
+    peer.on_end = connection.cancel_tied_runs
     await peer.serve(LINGER)
 
 
