@@ -60,7 +60,8 @@ def test_a_skill_is_listed_and_read_on_demand(daemon, session, model, style):
 
 @pytest.mark.parametrize("style", ["clean", "windows"])
 def test_slash_commands(daemon, session, model, style):
-    body = '---\ndescription: "Fix: a bug"\nargument-hint: [file] [why]\n---\nFix $1: $2 ($ARGUMENTS) for $1.50\n'
+    body = '---\ndescription: "Fix: a bug"\nargument-hint: [file] [why]\n---\n'
+    body += "Fix $1: $2 ($ARGUMENTS) for $1.50\n"
     saved(daemon.home / "commands/Fix.MD", body, style)
     listed = {"name": "fix", "description": "Fix: a bug", "argumentHint": "[file] [why]"}
     assert session.request("commands/list") == {"commands": [listed]}

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -12,7 +13,7 @@ bodies = st.lists(st.text().map(lambda text: json.dumps({"a": text}, ensure_asci
 
 def pieces(data, cuts):
     edges = [0, *sorted(cut % (len(data) + 1) for cut in cuts), len(data)]
-    return [data[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+    return [data[start:end] for start, end in itertools.pairwise(edges)]
 
 
 @given(bodies, st.sampled_from(["headers", "lines"]), st.lists(st.integers(0, 9999)), st.booleans())
