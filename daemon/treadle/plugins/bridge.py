@@ -1,7 +1,7 @@
 """Serves a plugin's `harness/*` requests, and works out which chain of calls each belongs to."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import anyio
@@ -9,13 +9,11 @@ import anyio
 from treadle.plugins.process import Abandoned, Pending, Process
 from treadle.plugins.service import Service
 from treadle.protocol import plugins as p
-from treadle.protocol.base import encode
 from treadle.protocol.content import ToolSpec
 from treadle.protocol.errors import InvalidParams, Problem
 from treadle.rpc.peer import Handler
 
 MAX_NOTICES = 100  # in one second
-MAX_VALUE = 4 * 1024 * 1024
 
 
 class Bridge:
@@ -71,12 +69,11 @@ class Bridge:
         except Abandoned:
             raise Problem("The request that this was made for has been cancelled.") from None
 
-    def _callable(self, request: p.FromPlugin) -> list[ToolSpec] | None:
+    def _callable(self, request: p.FromPlugin) -> Sequence[ToolSpec] | None:
         session_id = self._maybe_session(request)
         if not session_id or not self._process.initialized:
             return None
-        specs = self._harness.tools(self._workspace, session_id)
-        return None if specs is None else [spec for spec in specs if spec.name != "task"]
+        return self._harness.tools(self._workspace, session_id)
 
     def _can_call(self, request: p.FromPlugin) -> bool:
         return self._callable(request) is not None
@@ -141,6 +138,4 @@ class Bridge:
         return self._harness.get_state(self._workspace, self._plugin.name, request.key)
 
     def _set_state(self, request: p.SetState) -> None:
-        if len(encode(request.value)) > MAX_VALUE:
-            raise InvalidParams(f"The value is larger than the limit of {MAX_VALUE:,} bytes.")
         self._harness.set_state(self._workspace, self._plugin.name, request.key, request.value)

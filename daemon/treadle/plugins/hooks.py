@@ -167,7 +167,9 @@ class PluginHooks:
                 "on-tool-end", params, p.ResultChange, self._seconds, call.chain
             )
             if change and change.result:
-                result = change.result
+                said = "is_error" in change.result.model_fields_set
+                failed = change.result.is_error if said else result.is_error
+                result = change.result.model_copy(update={"is_error": failed})
         return result
 
     async def early_hint(self, hint: Hint) -> str | None:

@@ -174,9 +174,9 @@ class Plugins:
                 info = PluginInfo(name=name, path=address(server), kind="mcp", state="disabled")
                 wanted.disabled.append(info)
                 continue
-            named = mcp_config.variables(server, env)
-            build = partial(McpServer, self._daemon, settings, name, server, minimal(env) | named)
-            wanted.servers.append(self._keep(settings, (name, repr(server), repr(named)), build))
+            filled = name, repr(server), repr(mcp_config.variables(server, env)), settings.folders
+            build = partial(McpServer, self._daemon, settings, name, server, env)
+            wanted.servers.append(self._keep(settings, filled, build))
             if name in guests:
                 self._guests.add(wanted.servers[-1])
         self._outdate(settings.workspace, wanted.services)
@@ -200,6 +200,8 @@ class Plugins:
 
 
 async def _ready(plugin: Plugin) -> None:
+    if plugin.can_start and plugin.failures > 1:
+        return  # it keeps crashing: its guards fail closed, and an observer must delay nobody
     try:
         await plugin.ready()
     except PluginFailed as failure:

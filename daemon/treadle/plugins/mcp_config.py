@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, ConfigDict, Field, ValidationError
 
 from treadle.config.schema import McpServerConfig, Table
 from treadle.config.settings import Settings, read_text
@@ -25,7 +25,7 @@ class JsonServer(McpServerConfig):
 class McpJson(Table):
     model_config = ConfigDict(extra="ignore")
 
-    servers: dict[str, JsonServer] = Field(validation_alias="mcpServers")
+    servers: dict[str, JsonServer] = Field(validation_alias=AliasChoices("mcpServers", "servers"))
 
 
 def configured(settings: Settings) -> dict[str, McpServerConfig]:
@@ -37,7 +37,7 @@ def configured(settings: Settings) -> dict[str, McpServerConfig]:
 
 
 def _read(path: Path) -> dict[str, McpServerConfig]:
-    if not (text := (read_text(path) or "").strip()):
+    if (text := (read_text(path) or "").strip()) in ("", "{}"):
         return {}
     try:
         servers = McpJson.model_validate(json.loads(text)).servers

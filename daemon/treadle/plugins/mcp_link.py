@@ -1,11 +1,11 @@
 """One connection to an MCP server. Only this module imports the official SDK, which is slow."""
 
 import contextlib
-import functools
 import math
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
 import anyio
+import httpx
 import httpx2
 import mcp_types as types
 from anyio.abc import TaskStatus
@@ -14,7 +14,7 @@ from mcp.client import Transport
 from mcp.client._transport import TransportStreams
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError
-from mcp.shared.exceptions import MCPError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.shared.message import SessionMessage
 
 from treadle.plugins.spawn import Spawned
@@ -22,6 +22,7 @@ from treadle.protocol.base import Json, decode
 from treadle.protocol.content import Content, Image, Text, ToolResult, ToolSpec
 from treadle.protocol.errors import Problem
 from treadle.rpc.framing import MAX_MESSAGE, FramingError
+from treadle.tools.network import proxy_for, tls_context
 from treadle_client.home import __version__
 
 START_SECONDS = 120.0  # a first `npx` or `uvx` downloads the server
@@ -33,10 +34,11 @@ class McpLink:
     def __init__(self, offer: Callable[[Sequence[ToolSpec]], None]) -> None:
         self.connected = False
         """It has been up, whether or not it still is."""
+        self.lost: str | None = None
+        """Why a call found it beyond use."""
         self._offer = offer
         self._client: Client
         self._changed = anyio.Event()
-        self._expired = False
 
     async def serve(self, transport: Transport, up: Callable[[], None]) -> None:
         """Connect, call `up`, and keep the tools current until the connection fails."""
@@ -58,8 +60,8 @@ class McpLink:
                 up()
                 while True:
                     await self._changed.wait()
-                    if self._expired:
-                        raise Problem("it has forgotten the session, as after a restart.")
+                    if self.lost:
+                        raise Problem(self.lost)
                     self._changed = anyio.Event()
                     self._offer(await self._list())
                     await anyio.sleep(0.1)  # changes come in bursts
@@ -97,8 +99,10 @@ class McpLink:
     async def call(self, name: str, arguments: Json) -> ToolResult:
         try:
             result = await self._client.call_tool(name, arguments)
-        except SessionNotFoundError:
-            self._expired = True
+        except MCPError as error:
+            if isinstance(error, ConnectionClosedError | SessionNotFoundError):
+                self.lost = str(error)
+            # Servers refuse a forgotten session in many ways. Listing again finds out.
             self._changed.set()
             raise
         structured = result.structured_content
@@ -135,11 +139,19 @@ def _content(block: types.ContentBlock) -> Content:
 
 
 @contextlib.asynccontextmanager
-async def over_http(url: str, headers: Mapping[str, str]) -> AsyncIterator[TransportStreams]:
-    timeout = httpx2.Timeout(30, read=None)  # calls have a deadline of their own
-    build = functools.partial(httpx2.AsyncClient, headers=dict(headers), timeout=timeout)
+async def over_http(
+    url: str, headers: Mapping[str, str], env: Mapping[str, str]
+) -> AsyncIterator[TransportStreams]:
+    """By way of the proxy and certificate authorities of `env`, not those of the daemon."""
+    authorities = env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None
     async with (
-        await anyio.to_thread.run_sync(build) as http,  # it loads the CA certificates
+        httpx2.AsyncClient(
+            headers=dict(headers),
+            timeout=httpx2.Timeout(30, read=None),  # calls have a deadline of their own
+            verify=await anyio.to_thread.run_sync(tls_context, *authorities),
+            proxy=proxy_for(httpx.URL(url), env),
+            trust_env=False,
+        ) as http,
         streamable_http_client(url, http_client=http, max_sse_event_size=MAX_MESSAGE) as streams,
     ):
         yield streams

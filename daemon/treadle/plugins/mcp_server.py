@@ -68,7 +68,8 @@ class McpServer(Service["McpLink"]):
         try:
             config = expanded(self._config, self._env)
             if config.url:
-                await link.serve(mcp_link.over_http(config.url, config.headers), lambda: up(link))
+                transport = mcp_link.over_http(config.url, config.headers, self._env)
+                await link.serve(transport, lambda: up(link))
             else:
                 await self._serve_program(link, config, lambda: up(link))
         finally:
@@ -88,8 +89,7 @@ class McpServer(Service["McpLink"]):
             try:
                 await link.serve(over_stdio(spawned), up)
             finally:
-                if self.link is link:
-                    self.link = None
+                self.drop(link)
 
     def _offer(self, specs: Sequence[ToolSpec]) -> None:
         if specs == self._specs:
@@ -114,6 +114,8 @@ class McpServer(Service["McpLink"]):
         except TimeoutError:
             raise PluginFailed(self.blame(f"gave no result in {CALL_SECONDS:g} s.")) from None
         except Exception as error:
+            if link.lost:
+                self.drop(link)
             raise PluginFailed(self.blame(f"failed in {name}: {self.reason(error)}")) from None
         self.failures = 0
         return result

@@ -68,8 +68,7 @@ class Plugin(Service[Process]):
             try:
                 await process.peer.serve()
             finally:
-                if self.link is process:
-                    self.link = None
+                self.drop(process)
             if not process.retired:
                 raise Problem(await spawned.obituary())
 
@@ -111,6 +110,7 @@ class Plugin(Service[Process]):
     ) -> Answer | None:
         """A request's answer, None for null, or PluginFailed. It follows earlier notifications."""
         process = process or await self.ready()
+        params = self.daemon.secrets.clean(params)
         while self._outbox and process is self.link:
             self._send_one(process)
         try:
@@ -129,8 +129,7 @@ class Plugin(Service[Process]):
         raise PluginFailed(self.blame(what))
 
     def _replace(self, process: Process) -> None:
-        if self.link is process:
-            self.link = None
+        self.drop(process)
         process.retire()
 
     def tell(self, method: str, params: Shape | Update) -> None:

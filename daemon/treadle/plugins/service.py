@@ -71,6 +71,8 @@ class Service(ABC, Generic[Link]):
         self.last_used = anyio.current_time()
         self.last_error: str | None = None
         self.failures = 0
+        self.can_start = False
+        """Its latest start succeeded, whatever came after."""
         self.outdated = False
         """A later run in the workspace had no use for it."""
         tag = f"{self.kind}-{re.sub(r'[^-_.0-9A-Za-z]', '_', name)[:64]}"
@@ -121,6 +123,7 @@ class Service(ABC, Generic[Link]):
         def up(link: Link) -> None:
             nonlocal mine
             self.link = mine = link
+            self.can_start = True
             self._starting = None
             starting.set()
 
@@ -135,10 +138,16 @@ class Service(ABC, Generic[Link]):
         finally:
             self._lives.discard(life)
             if mine is None:
+                self.can_start = False
                 self._starting = None
                 starting.set()
-            elif self.link is mine:
-                self.link = None
+            else:
+                self.drop(mine)
+
+    def drop(self, link: Link) -> None:
+        """Send nothing more to a life that is ending. Its successor may be up already."""
+        if self.link is link:
+            self.link = None
 
     def failed(self, what: str) -> None:
         """Record a failure, and put off the next start."""

@@ -1,8 +1,10 @@
 """Runs a program that speaks on stdin and stdout, so that it can't hold the daemon up."""
 
+import asyncio
 import codecs
 import contextlib
 import os
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +18,8 @@ from treadle.rpc.wire import Stream
 
 MINIMAL = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER")
 MAX_LOG = 1024 * 1024
-LINES_AT_ONCE = 16
+PAUSE = 0.002
+SHARE = 0.05  # of the daemon's time, for one program's flood
 GRACE = 1.0
 
 
@@ -33,6 +36,7 @@ class Log:
         self.path = path
         self.last_line = ""
         self._secrets = secrets
+        self._strays: list[bytes] = []
 
     def write(self, text: str) -> None:
         text = self._secrets.redact(text)
@@ -46,7 +50,13 @@ class Log:
                 self.path.replace(f"{self.path}.1")
 
     def stray(self, line: bytes) -> None:
-        self.write(f"stdout: {line.decode(errors='replace')}\n")
+        if not self._strays:
+            asyncio.get_running_loop().call_soon(self._write_strays)
+        self._strays.append(b"stdout: %b\n" % line)
+
+    def _write_strays(self) -> None:
+        lines, self._strays = self._strays, []
+        self.write(b"".join(lines).decode(errors="replace"))
 
     async def follow(self, pipe: int) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -57,22 +67,22 @@ class Log:
                 return self.write(held)
             text, held = self._secrets.split(held + decoder.decode(data))
             self.write(text)
-            await anyio.sleep(0.002)  # a flood waits in its own pipe
+            await anyio.sleep(PAUSE)  # a flood waits in its own pipe
 
 
 class Paced(Stream):
     """Takes a few lines at a time, and leaves the rest of a flood waiting in the pipe."""
 
     def data_received(self, data: bytes, start: int = 0) -> None:
-        end = start
-        for _ in range(LINES_AT_ONCE):
-            end = data.find(b"\n", end) + 1 or len(data)
-        super().data_received(data[start:end])
+        end, until = start, time.perf_counter() + SHARE * PAUSE
+        while end < len(data) and (end == start or time.perf_counter() < until):
+            line, end = end, data.find(b"\n", end) + 1 or len(data)
+            super().data_received(data[line:end])
         if self._input.is_closing():
             return
         if end < len(data):
             self._input.pause_reading()
-            self._loop.call_later(0.001, self.data_received, data, end)
+            self._loop.call_later(PAUSE, self.data_received, data, end)
         elif start:
             self._input.resume_reading()
 

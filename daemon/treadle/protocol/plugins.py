@@ -90,7 +90,9 @@ class OnToolStart(HookParams):
     tool: str
     arguments: Json
     origin: Origin
-    commands: list[list[str]] | None = optional("For `bash`: each simple command, as words.")
+    commands: list[list[str]] | None = optional(
+        "For `bash`, if it can be parsed: each simple command, as words."
+    )
 
 
 class Ruling(Params):

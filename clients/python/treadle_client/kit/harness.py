@@ -33,7 +33,6 @@ class Harness:
         """The table `plugins.NAME.config` of `config.toml`."""
         self.session_id: str | None = event.get("sessionId")
         self.run_id: str | None = event.get("runId")
-        self._index: int | None = event.get("index")
         self._parent = parent
         self._send = send
 
@@ -52,11 +51,8 @@ class Harness:
         """Under the same rules and guards as the model's calls. A denial is `ok: False`."""
         return CallResult(self._ask("call-tool", name=name, arguments=arguments or {}))
 
-    def replace_message(
-        self, text: str, *, run_id: str | None = None, index: int | None = None
-    ) -> None:
-        """Replace a turn's stored text: by default, that of the turn that the hook is about."""
-        index = self._index if index is None else index
+    def replace_message(self, run_id: str | None, index: int, text: str) -> None:
+        """Replace a turn's stored text. Its usage stays as billed."""
         self._ask("replace-message", runId=run_id or self.run_id, index=index, text=text)
 
     def notify(self, message: str, level: Literal["info", "warning", "error"] = "info") -> None:
