@@ -13,7 +13,8 @@ from models.rig import Server, refusal, says, user
 from treadle.models import providers
 from treadle.models.base import AssistantMessage, ModelError
 from treadle.models.catalog import key_variables
-from treadle.models.clients import proxy_for
+from treadle.protocol.errors import Problem
+from treadle.tools.network import proxy_for
 
 pytestmark = pytest.mark.asyncio
 
@@ -21,7 +22,7 @@ KEY = "sk-0123456789abcdef"
 
 
 async def refused(rig, env=None, **config):
-    with pytest.raises(ModelError) as caught:
+    with pytest.raises(Problem) as caught:
         await rig.ask(await rig.open(env, **config))
     return caught.value.reason, str(caught.value)
 
@@ -239,7 +240,7 @@ async def test_config_sets_prices_and_windows(rig):
 
 
 async def test_the_daemon_never_imports_what_is_heavy():
-    code = "import sys, treadle.models.catalog; print(*sys.modules)"
+    code = "import sys, treadle.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"genai_prices", "rich", "click", "httpcore", "numpy", "xllamacpp"} & set(loaded)
 

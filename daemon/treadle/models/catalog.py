@@ -15,7 +15,7 @@ from treadle.config.settings import Settings
 from treadle.models import fixes, providers
 from treadle.models.base import Model, ModelError, Reply, Request, Sink
 from treadle.models.chat import Chat
-from treadle.models.clients import Clients, is_loopback
+from treadle.models.clients import Clients
 from treadle.models.codec import Codec
 from treadle.models.keys import Keys
 from treadle.models.local.embedded import Embedded, Notice
@@ -26,7 +26,9 @@ from treadle.models.remote import RemoteModel
 from treadle.models.responses import Responses
 from treadle.models.script import ScriptModel
 from treadle.protocol.base import Json
+from treadle.protocol.errors import Problem
 from treadle.protocol.requests import Check, ModelInfo, ModelList
+from treadle.tools.network import is_loopback
 
 __all__ = ["Models", "key_variables"]
 
@@ -126,7 +128,7 @@ class Models:
             if isinstance(model, RemoteModel):
                 await model.served()
                 checks.append(Check(name="provider", ok=True, detail=f"{model.where} answers"))
-        except ModelError as error:
+        except Problem as error:
             detail = self._secrets.redact(str(error))
             checks.append(Check(name="provider" if checks else "model", ok=False, detail=detail))
         return checks
@@ -199,7 +201,7 @@ class Models:
         return RemoteModel(name, Facts(), provider, codec, client, url, headers, delay)
 
     async def _served(self, provider: Provider, settings: Settings) -> list[str]:
-        with anyio.move_on_after(LISTING_SECONDS), contextlib.suppress(ModelError):
+        with anyio.move_on_after(LISTING_SECONDS), contextlib.suppress(Problem):
             key = functools.partial(self._keys.get, provider, settings)
             return await self._remote(provider.name, provider, settings, key).served()
         return []

@@ -1,15 +1,14 @@
 """HTTP clients that honour the proxy and certificate variables of the caller, not the daemon."""
 
 import functools
-import ipaddress
-import ssl
-import urllib.request
 from collections.abc import Mapping
 
 import httpx
 
-from treadle.models.base import ModelError
 from treadle.models.transport import IDLE_SECONDS, Transport
+from treadle.tools.network import proxied, proxy_for, tls_context
+
+_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
 
 
 class Clients:
@@ -22,58 +21,11 @@ class Clients:
         proxy = proxy_for(url, env)
         authorities = env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None
         if (key := (proxy, *authorities)) not in self._clients:
-            context = functools.partial(_context, *authorities)
-            transport = _proxied(proxy, context()) if proxy else Transport(context)
+            context = functools.partial(tls_context, *authorities)
+            transport = proxied(proxy, context(), _LIMITS) if proxy else Transport(context)
             self._clients[key] = httpx.AsyncClient(transport=transport, trust_env=False)
         return self._clients[key]
 
     async def close(self) -> None:
         for client in list(self._clients.values()):
             await client.aclose()
-
-
-@functools.lru_cache(maxsize=256)
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def proxy_for(url: httpx.URL, env: Mapping[str, str]) -> str | None:
-    """A proxy's loopback is not ours, so a server on this machine is always reached directly."""
-
-    def variable(name: str) -> str:
-        return (env.get(name) or env.get(name.upper()) or "").strip()
-
-    proxy = variable(f"{url.scheme}_proxy") or variable("all_proxy")
-    if not proxy or is_loopback(url.host):
-        return None
-    exempt = {"no": variable("no_proxy").replace("*.", ".")}
-    if urllib.request.proxy_bypass_environment(url.netloc.decode(), exempt):  # type: ignore[attr-defined]
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _proxied(proxy: str, context: ssl.SSLContext) -> httpx.AsyncBaseTransport:
-    limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
-    try:
-        secure = context if proxy.startswith("https:") else None
-        through = httpx.Proxy(proxy, ssl_context=secure)
-        return httpx.AsyncHTTPTransport(verify=context, proxy=through, limits=limits)
-    except ImportError:
-        raise ModelError("bad-config", "A SOCKS proxy needs the `socksio` package.") from None
-    except (ValueError, httpx.InvalidURL):
-        wrong = "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an address such as http://HOST:3128."
-        raise ModelError("bad-config", wrong) from None
-
-
-@functools.lru_cache(maxsize=16)
-def _context(file: str | None, folder: str | None) -> ssl.SSLContext:
-    if not (file or folder):
-        return httpx.create_ssl_context(trust_env=False)
-    try:
-        return ssl.create_default_context(cafile=file, capath=folder)
-    except OSError as error:
-        wrong = f"Can't read certificates from SSL_CERT_FILE ({file}): {error.strerror}."
-        raise ModelError("bad-config", wrong) from None

@@ -150,9 +150,11 @@ class Responses(Codec):
             if "thought" in place:
                 items.append(place["thought"])
             elif "text" in place:
-                content = [{"type": "output_text", "text": value, "annotations": []}]
-                said = {"type": "message", "role": "assistant", "status": "completed"}
-                items.append(said | kept | {"content": content})
+                said = {"type": "message", "role": "assistant", "content": value} | kept
+                if "id" in kept:  # with an id it is an output item, which has a fuller form
+                    part = {"type": "output_text", "text": value, "annotations": []}
+                    said |= {"status": "completed", "content": [part]}
+                items.append(said)
             else:
                 call, result = value
                 function = {

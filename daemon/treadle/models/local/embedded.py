@@ -19,7 +19,7 @@ IDLE_SECONDS = 600.0
 CHECK_SECONDS = 30.0
 
 PASSED_ON = re.compile(
-    r"(HF|HUGGINGFACE|SSL_CERT|GGML|CUDA)_\w+|HOME|PATH|TMPDIR|XDG_CACHE_HOME|(?i:\w+_proxy)"
+    r"(HF|HUGGINGFACE|SSL_CERT|GGML|CUDA|OMP)_\w+|HOME|PATH|TMPDIR|XDG_CACHE_HOME|(?i:\w+_proxy)"
 )
 
 Notice = Callable[[str], None]
@@ -82,6 +82,8 @@ class Embedded:
 
     async def _start(self, server: Server, arguments: list[str], settings: Settings) -> None:
         env = {name: value for name, value in settings.env.items() if PASSED_ON.fullmatch(name)}
+        # Threads that spin while they wait make it ten times slower when the machine is busy.
+        env.setdefault("OMP_WAIT_POLICY", "passive")
         log = settings.data / "logs" / "local-model.log"
         log.parent.mkdir(exist_ok=True)
         reading, writing = os.pipe()
