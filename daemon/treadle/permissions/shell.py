@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,11 +28,13 @@ _PLAIN = frozenset(
 )
 _COMMANDS = ("command", "declaration_command", "unset_command")
 _REDIRECTS = ("file_redirect", "herestring_redirect", "heredoc_redirect")
+_WORDS = ("concatenation", "simple_expansion", "variable_assignment")
 _HARMLESS_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
-# Control characters, odd spaces, and an escaped blank that doesn't stand where it plainly parts
-# or joins words: the grammar skips these as white space, where bash keeps them or joins words.
-_DISPUTED = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufeff]|(?<! )\\\n|(?<![\w.,)-])\\[ \t]")
+# The grammar skips some control characters and escapes as if they were blanks. Bash does not.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufeff]")
+_BLANKS = re.compile(rb"(?:[ \t]\\\n|\\\n[ \t]|[ \t\n])*+")
+_TEXTS = ("string", "heredoc_body")  # what lies between their parts is not syntax
 _LITERAL = re.compile(
     r"""(?:[^\s\\'"$`*?\[{~()<>|&;]|\\.|'[^']*'|"(?:[^\\"$`]|\\.)*+"|\B\{\}|(?<=\w)~)*+""", re.S
 )
@@ -78,10 +81,18 @@ def parse(command: str) -> Script:
     """The result is shared between callers, who must not change it."""
     if len(command) > MAX_PARSED:
         return Script(plain=False, parsed=False)
+    script = _read(command)
+    # The grammar loses the dash of `python - <<END`, unless it is quoted.
+    return script if script.parsed else _read(command.replace(" - <<", " '-' <<"))
+
+
+def _read(command: str) -> Script:
     source = command.encode(errors="replace")
     root = _parser().parse(source).root_node
-    script = Script(parsed=not root.has_error and not _DISPUTED.search(command))
+    outside = source[: root.start_byte] + source[root.end_byte :]
+    script = Script(parsed=not (root.has_error or _CONTROL.search(command) or outside.strip()))
     for node in _walk(root):
+        script.parsed &= _is_spaced(node, source)
         _visit(node, script)
     script.plain &= script.parsed
     return script
@@ -102,6 +113,28 @@ def _walk(root: Node) -> Iterator[Node]:
         pending += reversed(node.named_children)
 
 
+def _is_spaced(node: Node, source: bytes) -> bool:
+    """Whether only blanks lie between a node's parts, and bash would part them there too."""
+    if node.type in _TEXTS:
+        return True
+    for left, right in pairwise(node.children):
+        gap = source[left.end_byte : right.start_byte]
+        if not _BLANKS.fullmatch(gap):
+            return False
+        if node.type in _WORDS and gap:
+            return False
+        if node.type in (*_COMMANDS, "file_redirect", "herestring_redirect"):
+            operator = right.type in _REDIRECTS and _text(right)[0] in "<>&"
+            words = node.type in _COMMANDS or (left.is_named and right.is_named)
+            joined = words and not gap and not operator
+            if joined or b"\n" in gap.replace(b"\\\n", b""):
+                return False
+        # Within a word, a `#` starts no comment.
+        if not gap and right.type == "comment" and source[left.end_byte - 1] not in b";&|(":
+            return False
+    return True
+
+
 def _visit(node: Node, script: Script) -> None:
     kind = node.type
     script.plain &= kind in _PLAIN
@@ -117,8 +150,10 @@ def _visit(node: Node, script: Script) -> None:
         script.plain &= _text(node).startswith("{")  # not `((`, which evaluates
     elif kind == "command_substitution" and _text(node).lstrip().startswith("`"):
         script.parsed &= not re.search(r"[\\`'\"#]", _text(node).strip()[1:-1])
-    elif kind in ("word", "string_content", "regex", "extglob_pattern"):
+    elif kind == "string_content":
         script.parsed &= not _is_live(_text(node))
+    elif kind in ("word", "regex", "extglob_pattern"):
+        script.parsed &= not _is_live(_text(node)) and not re.search(r"[<>]\(|\n", _text(node))
     elif kind == "heredoc_redirect":
         script.parsed &= _is_inert(node)
 
@@ -145,17 +180,24 @@ def _redirect(node: Node, script: Script) -> None:
     for target in map(_word, targets[:1]):
         if target.text in _HARMLESS_FILES or (operator[-1:] == "&" and target.text.isdigit()):
             continue
+        if operator.endswith("&"):  # bash expands this target twice
+            script.parsed &= bool(re.fullmatch(r"[\w./-]+", target.text))
         (script.reads if operator == "<" else script.writes).append(target)
 
 
 def _is_inert(heredoc: Node) -> bool:
     """Whether a here-document runs nothing, and ends where the grammar says that it does."""
-    parts = {child.type: _text(child) for child in heredoc.named_children}
-    start, body = parts.get("heredoc_start", ""), parts.get("heredoc_body", "")
+    start = next((_text(part) for part in heredoc.children if part.type == "heredoc_start"), "")
     name = re.fullmatch(r"""(['"]?)(\w+)\1""", start)
-    if not name or not re.search(rf"\n\t*{name[2]}\Z", _text(heredoc)):
+    if not name or heredoc.child_by_field_name("argument"):
         return False
-    return bool(name[1]) or not _is_live(_VARIABLE.sub("", body))
+    text, indent = _text(heredoc), "\t*" * ("<<-" in _text(heredoc).partition(start)[0])
+    end = re.search(rf"\n{indent}{name[2]}(?:\n|\Z)", text)
+    if not end or end.end() < len(text) or text.partition(start)[2][0] not in " \n":
+        return False
+    return bool(name[1]) or not (
+        "\\\n" in text or _is_live(_VARIABLE.sub("", text.partition("\n")[2]))
+    )
 
 
 def _is_live(text: str) -> bool:

@@ -1,7 +1,6 @@
 """Looks through programs that run others, so that a rule against `rm` holds for `env rm`."""
 
 import re
-from dataclasses import replace
 
 from treadle.permissions.shell import Command, Script, Word, parse
 
@@ -25,6 +24,9 @@ def unwrap(script: Script, depth: int = 0) -> Script:
             continue
         whole.parsed &= _program(words[0]).literal
         wraps = _WRAPPERS.fullmatch(_program(words[0]).text)
+        if wraps and wraps[0] != "find":
+            operands = (word for word in words[1:] if not re.match(r"[-\d]|\w+=", word.text))
+            whole.parsed &= _program(next(operands, words[0])).literal
         for start in range(min(len(words), MAX_SKIPPED) if wraps else 1):
             inner = [_program(words[start]), *words[start + 1 :]]
             whole.commands += [Command([], inner), Command([], words[start:])]
@@ -42,12 +44,9 @@ def unwrap(script: Script, depth: int = 0) -> Script:
 
 
 def _program(word: Word) -> Word:
-    name = word.text.rpartition("/")[2].lower()
-    return replace(
-        word,
-        text=name,
-        literal=word.literal or bool(re.fullmatch(r"[\w.-]+", name) and "/" in word.text),
-    )
+    """Its name, which is known even if its folder is not, as in `$HOME/bin/rm`."""
+    _, slash, name = word.text.lower().rpartition("/")
+    return Word(name, word.literal or bool(slash and re.fullmatch(r"[\w.-]+", name)))
 
 
 def _code(words: list[Word]) -> str | None:

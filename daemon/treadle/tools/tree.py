@@ -15,6 +15,7 @@ from treadle.tools.files import read_bytes
 from treadle.tools.watch import Watch
 
 MAX_ENTRIES = 500_000
+MAX_MOVED_FOLDERS = 100  # past this, a whole scan is the quicker way
 MAX_COPIES = 2000
 MAX_COPY_BYTES = 2**20
 MAX_COPIED_BYTES = 8 * 2**20
@@ -91,10 +92,8 @@ class Tree:
         with self._lock:
             if not self.too_large:
                 touched = self._watch.touched()
-                if touched is None or any(name.endswith(IGNORE_FILES) for name in touched):
+                if touched is None or not self._update(touched):
                     self._scan()
-                elif touched:
-                    self._update(touched)
             self.used = time.monotonic()
             return dict(self.followers.get(follower, {}))
 
@@ -104,21 +103,32 @@ class Tree:
         stamps = dict(self._walk(None))
         if self.too_large:
             self._watch, self._stamps, self._copies = Watch(), {}, {}
-            return
-        for name in self._stamps.keys() - stamps.keys():
-            self._record(name, None)
-        changed = [name for name, stamp in stamps.items() if self._stamps.get(name) != stamp]
-        self._record_all({name: stamps[name] for name in changed})
+        elif not self._stamps and not self.followers:
+            self._stamps = stamps
+            self._copy_newest(stamps)
+        else:
+            for name in [name for name in self._stamps if name not in stamps]:
+                self._record(name, None)
+            self._record_all({n: s for n, s in stamps.items() if self._stamps.get(n) != s})
 
-    def _update(self, touched: set[str]) -> None:
-        """Folders in `touched` end in a slash, and stand for all that is in them."""
-        folders = {name for name in touched if name.endswith("/")}
-        known = touched & self._stamps.keys()
-        if self._watch.forget(folders):
-            known.update(name for name in self._stamps if not folders.isdisjoint(_folders(name)))
+    def _update(self, touched: set[str]) -> bool:
+        """Look again at only these names, or say that all must be looked at.
+
+        A folder's name ends in a slash, and stands for all that is in it.
+        """
+        if any(os.path.basename(name) in IGNORE_FILES for name in touched):
+            return False
+        touched = {name for name in touched if touched.isdisjoint(_folders(name[:-1]))}
+        gone = self._watch.watched(touched)
+        if len(gone) > MAX_MOVED_FOLDERS:
+            return False
+        known = {name for name in touched if name in self._stamps}
+        if gone:
+            self._watch.forget(gone)
+            known.update(name for name in self._stamps if name.startswith(gone))
         stamps = {}
         for name in known:
-            if version := look(self.prefix + name, 0):
+            if version := look(self.prefix + name, -1):
                 stamps[name] = version.stamp
             else:
                 self._record(name, None)
@@ -126,23 +136,19 @@ class Tree:
         if new := {n.rstrip("/") for n in touched - known if os.path.lexists(self.prefix + n)}:
             stamps.update(self._walk(new))
         self._record_all(stamps)
+        return True
 
     def _walk(self, only: set[str] | None) -> Iterator[tuple[str, bytes]]:
         """Stamp each file and watch each folder, at or below the names in `only` if given."""
         import rignore
 
         start = len(self.prefix)
-        above = {folder[:-1] for name in only or () for folder in _folders(name)}
+        above = {"", *(folder[:-1] for name in only or () for folder in _folders(name))}
+        wanted = above.union(only or ())
 
         def is_elsewhere(path: Path) -> bool:
-            assert only
             name = str(path)[start:]
-            return (
-                name not in above
-                and name not in only
-                and name.rpartition("/")[0] in above | {""}
-                and only.isdisjoint(f[:-1] for f in _folders(name))
-            )
+            return name not in wanted and name.rpartition("/")[0] in above
 
         repository = in_repository(self.root)
         walker = rignore.walk(
@@ -153,22 +159,25 @@ class Tree:
             overrides=["!.git"],
             should_exclude_entry=is_elsewhere if only else None,
         )
-        for count, path in enumerate(walker):
-            if count > MAX_ENTRIES:
-                self.too_large = True
-                return
+        for _ in range(MAX_ENTRIES + 1):
             try:
-                status = os.lstat(full := str(path))
-            except OSError:
+                status = os.lstat(path := str(next(walker)))
+            except StopIteration:
+                return
+            except OSError:  # it is unreadable, or has just gone
                 continue
             if _is_file(status):
-                yield full[start:], stamp_of(status)
-            elif stat.S_ISDIR(status.st_mode) and full[start:]:
-                self._watch.add(full[start:] + "/")
+                yield path[start:], stamp_of(status)
+            elif stat.S_ISDIR(status.st_mode) and path[start:]:
+                self._watch.add(path[start:] + "/")
+        self.too_large = True
 
     def _record_all(self, stamps: dict[str, bytes]) -> None:
         for name, stamp in stamps.items():
             self._record(name, stamp)
+        self._copy_newest(stamps)
+
+    def _copy_newest(self, stamps: dict[str, bytes]) -> None:
         room, newest = MAX_COPIED_BYTES, []
         for name in heapq.nlargest(MAX_COPIES, stamps, key=stamps.__getitem__):
             version = look(self.prefix + name, min(room, MAX_COPY_BYTES))

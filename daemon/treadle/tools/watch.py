@@ -52,17 +52,18 @@ class Watch:
             if not folder or error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EACCES):
                 self._close()
 
-    def forget(self, folders: set[str]) -> bool:
-        """Stop watching at and below `folders`, and say whether any of them was watched."""
-        prefixes = tuple(folders.intersection(self._folders.values())) if folders else ()
-        if not prefixes or not self._inotify:
-            return False
+    def watched(self, names: set[str]) -> tuple[str, ...]:
+        """Those of `names` that are watched folders."""
+        any_folder = any(name.endswith("/") for name in names)
+        return tuple(names.intersection(self._folders.values())) if any_folder else ()
+
+    def forget(self, folders: tuple[str, ...]) -> None:
+        """Stop watching at and below `folders`."""
         for handle, folder in list(self._folders.items()):
-            if folder.startswith(prefixes):
+            if folder.startswith(folders) and self._inotify:
                 del self._folders[handle]
                 with contextlib.suppress(OSError):  # a deleted folder has lost its watch already
                     self._inotify.rm_watch(handle)
-        return True
 
     def touched(self) -> set[str] | None:
         """The names touched since the last time, or None if unknown."""
