@@ -62,7 +62,7 @@ def test_a_guards_question_is_asked_in_yolo_too(plugin, model, client, session):
     ("body", "why"),
     [
         ("raise KeyError('oops')", "failed in on-tool-start: KeyError"),
-        ("import os; os._exit(7)", "exited with status 7"),
+        ("import os; os._exit(7)", "on-tool-start: it exited with status 7."),
         ("import sys; sys.exit()", "SystemExit"),
         ("import time; time.sleep(60)", "did not answer on-tool-start in 0.5 s"),
         ("return {'blok': 'typo'}", "blok: Unknown name"),

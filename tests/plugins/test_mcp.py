@@ -72,6 +72,21 @@ def test_a_stdio_servers_tools_from_start_to_restart(plugin, daemon, model, work
     eventually(lambda: not alive(pid))
 
 
+def test_an_acp_clients_server_is_its_own_sessions_alone(daemon, model, session, workspace):
+    editor = daemon.connect("acp")
+    editor.request("initialize", protocolVersion=1, clientCapabilities={})
+    server = {"name": "guest", "command": PEER[0], "args": PEER[1:], "env": []}
+    opened = editor.request("session/new", cwd=str(workspace), mcpServers=[server])
+
+    def offered():
+        prompt = [{"type": "text", "text": "Go."}]
+        editor.request("session/prompt", sessionId=opened["sessionId"], prompt=prompt)
+        return "mcp__guest__add" in str(model.requests[-1]["tools"])
+
+    eventually(offered)
+    assert "mcp__guest__add" not in tools(session)
+
+
 @contextlib.contextmanager
 def running(*argv, **options):
     with subprocess.Popen(argv, **options) as process:

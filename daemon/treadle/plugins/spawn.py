@@ -35,12 +35,12 @@ class Log:
     def __init__(self, path: Path, secrets: Secrets) -> None:
         self.path = path
         self.last_line = ""
+        """Of stderr: most programs say there why they exit."""
         self._secrets = secrets
         self._strays: list[bytes] = []
 
     def write(self, text: str) -> None:
         text = self._secrets.redact(text)
-        self.last_line = text.rstrip().rpartition("\n")[2][:300] or self.last_line
         with contextlib.suppress(OSError):  # a full disk is no reason to lose a guard
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with self.path.open("a", encoding="utf-8") as file:
@@ -66,6 +66,7 @@ class Log:
             if not (data := os.read(pipe, 65536)):
                 return self.write(held)
             text, held = self._secrets.split(held + decoder.decode(data))
+            self.last_line = text.rstrip().rpartition("\n")[2][:300] or self.last_line
             self.write(text)
             await anyio.sleep(PAUSE)  # a flood waits in its own pipe
 
