@@ -6,7 +6,7 @@ import stat
 from clients.terminal import Terminal
 from support.model import Pause, call
 
-CTRL_C, CTRL_D = "\x03", "\x04"
+CTRL_C, CTRL_D, OPEN_EDITOR = "\x03", "\x04", "\x18\x05"
 
 
 def test_it_needs_a_terminal(daemon):
@@ -17,11 +17,14 @@ def test_it_needs_a_terminal(daemon):
 
 def test_a_days_work(daemon, model, workspace):
     daemon.write("commands/greet.md", "Say hello to $1.")
+    daemon.env["EDITOR"] = """sh -c 'echo Change it. > "$0"'"""
     edit = call("edit", path="a.txt", old="alpha", new="omega\x1b[2J")
     model.script(call("read", path="a.txt"), edit, "It is **done** [red]x[/red] \x1b]0;title\x07")
     with Terminal(daemon, "--mode", "restrictive") as chat:
         chat.expect("/help")
-        chat.type("Change it.\r")
+        chat.type(OPEN_EDITOR)
+        chat.expect("Change it.")
+        chat.type("\r")
         chat.expect("● Read a.txt")
         chat.expect("y: allow")
         assert "\x1b[31m-alpha\x1b[0m\r\n\x1b[32m+omega␛[2J" in chat.raw.decode()

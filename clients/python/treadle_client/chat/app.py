@@ -65,6 +65,7 @@ class _Chat:
         self._outbox, self._lines = anyio.create_memory_object_stream[str](math.inf)
         self._acting = False
         self._about_to_quit = False
+        self._buffer.on_text_changed += self._stay
         self._view.say([("dim", f"treadle {__version__} in {name(args.cwd)}")])
 
     async def serve(self, session_id: str | None) -> None:
@@ -118,13 +119,13 @@ class _Chat:
         keys.add("c-c", filter=~is_searching)(self._interrupt)
         keys.add("<sigint>")(self._interrupt)
         keys.add("c-d", filter=~is_searching)(self._delete_or_quit)
+        keys.add("c-x", "c-e")(self._edit)
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
         for newline in (("escape", "enter"), ("c-j",)):
             keys.add(*newline)(lambda event: event.current_buffer.insert_text("\n"))
         return keys
 
     def _enter(self, _: KeyPressEvent) -> None:
-        self._about_to_quit = False
         line = self._buffer.text.strip()
         question = self._view.question
         if question and not SLASH.fullmatch(line):
@@ -135,6 +136,13 @@ class _Chat:
         elif line:
             self._buffer.reset(append_to_history=True)
             self._outbox.send_nowait(line)
+
+    def _edit(self, _: KeyPressEvent) -> None:
+        self._buffer.tempfile_suffix = ".md"
+        self._buffer.open_in_editor()
+
+    def _stay(self, _: object) -> None:
+        self._about_to_quit = False
 
     def _interrupt(self, _: KeyPressEvent) -> None:
         again, self._about_to_quit = self._about_to_quit, False

@@ -10,8 +10,7 @@ from collections.abc import Callable
 from prompt_toolkit import ANSI, Application
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.history import History
-from prompt_toolkit.key_binding import KeyBindingsBase, merge_key_bindings
-from prompt_toolkit.key_binding.bindings.open_in_editor import load_open_in_editor_bindings
+from prompt_toolkit.key_binding import KeyBindingsBase
 from prompt_toolkit.layout import (
     AnyContainer,
     CompletionsMenu,
@@ -68,7 +67,7 @@ class Screen:
         live = Window(rows, dont_extend_height=True)
         parts: list[AnyContainer] = [
             ConditionalContainer(live, Condition(lambda: bool(self._live))),
-            Window(char="─", height=1, style="class:quiet"),
+            Window(height=1),  # a rule would leave debris when a narrowed terminal rewraps it
             ConditionalContainer(
                 _text("class:asking", self._choices, wrap=True),
                 Condition(lambda: self.transcript.question is not None),
@@ -81,7 +80,7 @@ class Screen:
         self.app: Application[None] = Application(
             Layout(HSplit(parts, align=VerticalAlign.TOP), focused_element=self.input),
             style=STYLE,
-            key_bindings=merge_key_bindings([load_open_in_editor_bindings(), keys]),
+            key_bindings=keys,
             output=self._output,
             erase_when_done=True,
             min_redraw_interval=FRAME,

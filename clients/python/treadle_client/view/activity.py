@@ -24,7 +24,7 @@ def prompt_lines(prompt: str | list[Json]) -> list[Line]:
 
 def call_title(started: Json) -> str:
     title = one_line(started.get("title") or started["name"])
-    return f"check: {title}" if started["origin"] == "verify" else title
+    return f"{title} (check)" if started["origin"] == "verify" else title
 
 
 def result_lines(result: Json, limit: int) -> list[Line]:
