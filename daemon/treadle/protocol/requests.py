@@ -66,6 +66,9 @@ class InitializationOptions(Shape):
 
     cwd: str | None = optional()
     env: dict[str, str] = Field(default_factory=dict)
+    own_ui: bool = Field(
+        default=False, description="The client shows events itself: no LSP progress or questions."
+    )
 
 
 class Nothing(Params):

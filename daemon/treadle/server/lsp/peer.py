@@ -1,69 +1,119 @@
-"""LSP's lifecycle for one connection, on pygls's language server."""
+"""LSP's lifecycle for one connection.
 
-from typing import Any
+Every native client passes through here, so it builds on pygls's dispatch alone: a whole
+`LanguageServer` would cost each script milliseconds, for a document store that goes unused.
+"""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
 
 from lsprotocol import types
-from pydantic import ValidationError
-from pygls.lsp.server import LanguageServer
-from pygls.protocol import LanguageServerProtocol, lsp_method
-from pygls.uris import to_fs_path
+from pydantic import BeforeValidator, Field
 
-from treadle.protocol.errors import Code, InvalidParams, explain
+from treadle.protocol.base import Json, Shape
+from treadle.protocol.errors import Code, InvalidParams, Problem
 from treadle.protocol.requests import InitializationOptions
-from treadle.rpc.peer import Id, Peer, RemoteError, converter
+from treadle.rpc.peer import Id, Peer, RemoteError
 from treadle.server.connection import Connection
+from treadle.server.lsp.editor import Editor, real_path
+from treadle.server.lsp.features import Features
 from treadle_client.home import __version__
 
+LIFECYCLE = (types.INITIALIZE, types.INITIALIZED, types.SHUTDOWN, types.EXIT)
 
-class LanguagePeer(Peer, LanguageServerProtocol):
-    def __init__(self, connection: Connection, server: LanguageServer) -> None:
-        super().__init__(connection.wire, server)
+_EMPTY_IS_NONE = BeforeValidator(lambda sent: sent or None)  # Lua sends an empty table as `[]`
+
+
+class Folder(Shape):
+    uri: str
+
+
+class ClientInfo(Shape):
+    name: str = ""
+
+
+class Initialize(Shape):
+    """The part of LSP's params that is used. An odd value in the rest turns no editor away."""
+
+    capabilities: Json = Field(default_factory=dict)
+    client_info: ClientInfo | None = None
+    root_uri: str | None = None
+    root_path: str | None = None
+    workspace_folders: list[Folder] | None = None
+    initialization_options: Annotated[InitializationOptions | None, _EMPTY_IS_NONE] = None
+
+
+class LanguagePeer(Peer):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection.wire)
         self._connection = connection
-        self.on(types.INITIALIZE, self._initialize)
+        self._features: Features | None = None
+        self.on(types.INITIALIZE, self._initialize, Initialize)
+        self.on(types.INITIALIZED, lambda _: None)
+        self.on(types.SHUTDOWN, self._shut_down)
+        self.on(types.EXIT, self._exit)
 
     @classmethod
     def serving(cls, connection: Connection) -> "LanguagePeer":
-        """Each connection has a server of its own, since pygls keeps a client's state there."""
-        make: Any = lambda server, _: cls(connection, server)  # noqa: E731
-        server = LanguageServer(
-            "treadle", __version__, protocol_cls=make, converter_factory=converter
-        )
-        assert isinstance(server.protocol, cls)
-        return server.protocol
+        return cls(connection)
+
+    def get_message_type(self, method: str) -> type[Any] | None:
+        return None if method in LIFECYCLE else types.METHOD_TO_TYPES.get(method, (None,))[0]
 
     def admit(self, msg_id: Id | None, method: str, params: Any) -> Any:
         if method != types.EXIT:
             if self._shutdown:
                 raise RemoteError("The connection is shut down.", Code.INVALID_REQUEST)
-            if self._workspace is None and method != types.INITIALIZE:
+            if self._features is None and method != types.INITIALIZE:
                 raise RemoteError("Send `initialize` first.", Code.NOT_INITIALIZED)
-            if self._workspace is not None and method == types.INITIALIZE:
+            if self._features is not None and method == types.INITIALIZE:
                 raise RemoteError("`initialize` may be sent only once.", Code.INVALID_REQUEST)
-        if method == types.INITIALIZE and isinstance(params, dict):
-            _options(params.get("initializationOptions"))  # refused while it can still be resent
-        return super().admit(msg_id, method, params)
+        try:
+            return super().admit(msg_id, method, params)
+        except InvalidParams as error:
+            if msg_id is None and self._features:
+                self._features.unreadable(method, params, str(error))
+            raise
 
-    def _initialize(self, params: types.InitializeParams) -> None:
-        options = _options(params.initialization_options)
+    def _initialize(self, params: Initialize) -> Json:
+        connection = self._connection
+        options = params.initialization_options or InitializationOptions()
         uris = [params.root_uri, *(folder.uri for folder in params.workspace_folders or ())]
-        root = next((to_fs_path(uri) for uri in uris if uri), None)
-        self._connection.cwd = root or options.cwd or self._connection.cwd
-        self._connection.add_env(options.env)
+        folders = [path for uri in uris if uri and (path := real_path(uri))]
+        root = str(folders[0]) if folders else params.root_path
+        connection.cwd = root or options.cwd or connection.cwd
+        connection.add_env(options.env)
+        name = params.client_info.name if params.client_info else ""
+        editor = Editor(self, self._spawn, name, params.capabilities, folders)
+        self._features = Features(connection, editor, options.own_ui)
+        for method, handler in self._features.handlers().items():
+            self.on(method, handler)
+        info = {"name": "treadle", "version": __version__}
+        return {"capabilities": self._features.capabilities(), "serverInfo": info}
 
-    @lsp_method(types.SHUTDOWN)
-    def lsp_shutdown(self, *_: Any) -> None:  # type: ignore[override]
-        """Unlike pygls's own, this lets open requests finish."""
+    def _spawn(self, work: Callable[[], Awaitable[None]]) -> None:
+        async def run() -> None:
+            with contextlib.suppress(Problem):  # the editor has left, or another client was first
+                await work()
+
+        if self._tasks and not self._closed:
+            self._tasks.start_soon(run)
+
+    def _shut_down(self, _: Json) -> None:
+        """Open requests may finish, but no more changes will be reported."""
         self._shutdown = True
+        self._leave()
 
-    @lsp_method(types.EXIT)
-    def lsp_exit(self, *_: Any) -> None:  # type: ignore[override]
+    def _exit(self, _: Json) -> None:
         """Ends the connection, never the daemon."""
         self._connection.exit_status = 0 if self._shutdown else 1
         self.close()
 
+    def _hang_up(self) -> None:
+        super()._hang_up()
+        self._leave()
 
-def _options(sent: object) -> InitializationOptions:
-    try:
-        return InitializationOptions.model_validate(sent or {})
-    except ValidationError as error:
-        raise InvalidParams(f"initializationOptions: {explain(error)}") from None
+    def _leave(self) -> None:
+        if self._features:
+            self._features.close()

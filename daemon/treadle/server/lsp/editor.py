@@ -1,0 +1,198 @@
+"""One connected editor: what it can do, the buffers it has open, and edits to them."""
+
+import contextlib
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import anyio
+from lsprotocol import types
+from pygls.uris import to_fs_path
+
+from treadle.protocol.base import Json
+from treadle.rpc.peer import Disconnected, Peer, RemoteError
+from treadle.server.lsp.buffer import Buffer, alike
+from treadle.server.lsp.documents import REDO
+from treadle.server.lsp.text import ENCODINGS, Text
+from treadle.tools.base import ToolError
+from treadle.tools.text import plain
+
+MAX_BUFFERS = 10_000
+ANSWER_SECONDS = 10.0
+ECHO_SECONDS = 3.0
+"""For the `didChange` that follows an applied edit, which editors hold back while a user types."""
+
+_CHECK = "Read the file again to see whether the change is there."
+
+LF_ONLY = ("neovim", "eglot", "helix", "emacs")
+"""Against the spec, these count a stray CR as a character, and not as a line break."""
+
+Spawn = Callable[[Callable[[], Awaitable[None]]], None]
+"""Starts a task that ends with the connection."""
+
+
+def real_path(uri: str) -> Path | None:
+    try:
+        name = to_fs_path(uri)
+        return Path(os.path.realpath(name)) if name and os.path.isabs(name) else None
+    except ValueError:
+        return None
+
+
+class Editor:
+    def __init__(
+        self, peer: Peer, spawn: Spawn, name: str, capabilities: Json, folders: list[Path]
+    ) -> None:
+        self.peer = peer
+        self.spawn = spawn
+        self.folders = folders
+        self.connected = True
+        self.buffers: dict[str, Buffer] = {}
+        """By URI."""
+        self._by_name: dict[str, list[Buffer]] = {}
+        self._capabilities = capabilities
+        self._lf_only = name.lower().startswith(LF_ONLY)
+        self._watchers: list[Callable[[], None]] = []
+        offered = self.capability("general.positionEncodings")
+        known = [e for e in offered if str(e) in ENCODINGS] if isinstance(offered, list) else []
+        self.encoding: str = known[0] if known else "utf-16"
+
+    def capability(self, dotted: str) -> Any:
+        value: Any = self._capabilities
+        for key in dotted.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def say(self, level: types.MessageType, message: str) -> None:
+        params = types.ShowMessageParams(level, f"treadle: {message}")
+        self.peer.notify(types.WINDOW_SHOW_MESSAGE, params)
+
+    def buffers_of(self, path: Path) -> list[Buffer]:
+        """On macOS, one file goes by its name in any letter case."""
+        namesakes = self._by_name.get(_folded(path), ())
+        return [each for each in namesakes if each.path == path or _same_file(each.path, path)]
+
+    # What the editor reports
+
+    def did_open(self, params: types.DidOpenTextDocumentParams) -> None:
+        item = params.text_document
+        self._drop(item.uri)
+        if len(self.buffers) >= MAX_BUFFERS:
+            why = f"It sees at most {MAX_BUFFERS:,} open documents, and not this one. Close some."
+            self.say(types.MessageType.Warning, why)
+            return
+        text = Text(item.text, self.encoding, self._lf_only)
+        buffer = self.buffers[item.uri] = Buffer(item.uri, real_path(item.uri), item.version, text)
+        self._by_name.setdefault(_folded(buffer.path), []).append(buffer)
+
+    def did_change(self, params: types.DidChangeTextDocumentParams) -> None:
+        if buffer := self.buffers.get(params.text_document.uri):
+            buffer.version = params.text_document.version
+            for change in params.content_changes:
+                buffer.change(change)
+                self.stir()
+
+    def did_save(self, params: types.DidSaveTextDocumentParams) -> None:
+        if buffer := self.buffers.get(params.text_document.uri):
+            buffer.saved()
+
+    def did_close(self, params: types.DidCloseTextDocumentParams) -> None:
+        self._drop(params.text_document.uri)
+
+    def did_change_folders(self, params: types.DidChangeWorkspaceFoldersParams) -> None:
+        removed = [real_path(folder.uri) for folder in params.event.removed]
+        added = [path for folder in params.event.added if (path := real_path(folder.uri))]
+        self.folders = [folder for folder in self.folders if folder not in removed] + added
+
+    def close(self) -> None:
+        self.connected = False
+        self.buffers.clear()
+        self._by_name.clear()
+        self.stir()
+
+    def _drop(self, uri: str) -> None:
+        if buffer := self.buffers.pop(uri, None):
+            self._by_name[name := _folded(buffer.path)].remove(buffer)
+            if not self._by_name[name]:
+                del self._by_name[name]
+            self.stir()
+
+    # Waiting for it
+
+    def stir(self) -> None:
+        for watcher in self._watchers:
+            watcher()
+
+    @contextlib.contextmanager
+    def watching(self, condition: Callable[[], bool]) -> Iterator[anyio.Event]:
+        """An event that is set once `condition` has held after any one thing the editor reports."""
+        met = anyio.Event()
+
+        def watcher() -> None:
+            if not met.is_set() and condition():
+                met.set()
+
+        self._watchers.append(watcher)
+        try:
+            yield met
+        finally:
+            self._watchers.remove(watcher)
+
+    # Editing
+
+    async def apply(self, buffer: Buffer, new: bytes) -> None:
+        """Only the editor's own report of the change counts as proof: Neovim, for one, answers
+        `applied` for an edit that it has dropped as out of date."""
+        if not self.capability("workspace.applyEdit"):
+            raise ToolError(
+                "The file has unsaved changes in an editor that takes no edits, so nothing was "
+                "changed. Ask the user to save it."
+            )
+        landed, since, size = False, buffer.changed_at, len(plain(new))
+
+        def settled() -> bool:
+            nonlocal landed
+            landed = abs(buffer.text.size - size) <= 1 and alike(bytes(buffer.text), new)
+            return landed or self.buffers.get(buffer.uri) is not buffer
+
+        with self.watching(settled) as echo:
+            await self._request_edit(buffer, new)
+            with anyio.move_on_after(ECHO_SECONDS):
+                await echo.wait()
+        if not landed:
+            why = "did not report it" if buffer.changed_at == since else "shows other changes"
+            raise ToolError(f"The editor took the edit, but {why}. {_CHECK}")
+
+    async def _request_edit(self, buffer: Buffer, new: bytes) -> None:
+        document = types.OptionalVersionedTextDocumentIdentifier(buffer.uri, buffer.version)
+        change = types.TextDocumentEdit(document, [buffer.text.edit_to(new)])
+        params = types.ApplyWorkspaceEditParams(
+            types.WorkspaceEdit(document_changes=[change]), label="treadle"
+        )
+        try:
+            with anyio.fail_after(ANSWER_SECONDS):
+                answer = await self.peer.request(types.WORKSPACE_APPLY_EDIT, params)
+        except Disconnected:
+            raise ToolError(f"The editor left before it confirmed the edit. {_CHECK}") from None
+        except TimeoutError:
+            raise ToolError(f"The editor has not answered, and still may. {_CHECK}") from None
+        except RemoteError as error:
+            answer = {"failureReason": str(error)}
+        match answer:
+            case {"applied": True}:
+                return
+            case {"failureReason": str(reason)}:
+                raise ToolError(f"The editor refused the edit ({reason[:200]}). {REDO}")
+        raise ToolError(f"The editor refused the edit, as it does if the user has typed. {REDO}")
+
+
+def _folded(path: Path | None) -> str:
+    return str(path).casefold()
+
+
+def _same_file(one: Path | None, other: Path) -> bool:
+    try:
+        return one is not None and one.samefile(other)
+    except OSError:
+        return False
