@@ -20,7 +20,7 @@ MIGRATIONS = (
     CREATE TABLE sessions (
         key INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT NOT NULL UNIQUE,
-        parent INTEGER REFERENCES sessions ON DELETE CASCADE,  -- set for a task's session
+        parent INTEGER REFERENCES sessions ON DELETE CASCADE,  -- a task's; its own, if scrap
         cwd TEXT NOT NULL,
         title TEXT NOT NULL,
         choices TEXT NOT NULL,
@@ -134,8 +134,9 @@ class Database:
         with self._explained(), contextlib.closing(self._db.execute(sql, values)) as rows:
             yield rows
 
-    def write(self, *statements: Statement) -> None:
-        """All or nothing."""
+    def write(self, *statements: Statement) -> int:
+        """All or nothing. Gives the number of rows that changed."""
+        before = self._db.total_changes
         with self._explained(), self._db:
             self._db.execute("BEGIN")
             for sql, values in (*self._owed, *statements):
@@ -144,6 +145,7 @@ class Database:
         self._commits += 1
         if self._commits % CHECKPOINT_EVERY == 0:
             self._due.set()
+        return self._db.total_changes - before
 
     def insist(self, *statements: Statement) -> None:
         """For what has already happened: if this raises, the next write tries them again first."""

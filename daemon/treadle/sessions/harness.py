@@ -28,7 +28,7 @@ class SessionHarness:
 
     def _session(self, workspace: Path, session_id: str) -> Session:
         session = self._loaded.get(session_id)
-        if session is None or session.deleted or session.workspace != workspace:
+        if session is None or session.closed or session.workspace != workspace:
             raise InvalidParams(f"This workspace has no open session {session_id!r}.")
         return session
 

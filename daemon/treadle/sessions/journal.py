@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import anyio.lowlevel
+
 from treadle.protocol.base import decode, encode
 from treadle.protocol.content import Prompt
 from treadle.protocol.events import EVENTS, State
@@ -15,7 +17,8 @@ from treadle.protocol.requests import Choices
 from treadle.sessions.database import Database, Statement
 
 END = 2**63 - 1
-PAGE_ROWS = 500
+BATCH = 250
+"""The most rows that are read, copied or deleted before other sessions get a turn."""
 PAGE_BYTES = 256 * 1024
 
 _PUBLIC = json.dumps(list(EVENTS))
@@ -60,32 +63,38 @@ class Journal:
 
     # Sessions
 
-    def create(self, row: SessionRow, *copies: Statement) -> None:
+    def create(self, row: SessionRow, *along: Statement) -> None:
         insert = (
             "INSERT INTO sessions (title, choices, granted, usage, updated_at, busy_after,"
             " id, parent, cwd) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
         )
-        self.db.write((insert, (*_mutable(row), row.id, row.parent, str(row.cwd))), *copies)
+        self.db.write((insert, (*_mutable(row), row.id, row.parent, str(row.cwd))), *along)
         row.key = self.db.read("SELECT key FROM sessions WHERE id = ?", row.id)[0][0]
 
-    def fork(self, source: SessionRow, copy: SessionRow, last_seq: int) -> None:
-        key, values = "(SELECT key FROM sessions WHERE id = ?1)", (copy.id, source.key, last_seq)
+    async def fork(self, source: SessionRow, copy: SessionRow, last_seq: int) -> None:
+        """A page at a time, so that other sessions go on. Until it is whole, it counts as scrap."""
+        self.create(copy, _scrapping(copy))
         events = (
-            f"INSERT INTO events SELECT {key}, seq, method,"
-            " CAST(json_set(CAST(params AS TEXT), '$.sessionId', ?1) AS BLOB)"
-            " FROM events WHERE session = ?2 AND seq <= ?3"
+            "INSERT INTO events SELECT ?1, seq, method,"
+            " CAST(json_set(CAST(params AS TEXT), '$.sessionId', ?2) AS BLOB)"
+            f" FROM events WHERE session = ?3 AND seq > ?4 AND seq <= ?5 ORDER BY seq LIMIT {BATCH}"
         )
+        copied = -1
+        while copied < (copied := self.last_seq(copy)):
+            self.db.write((events, (copy.key, copy.id, source.key, copied, last_seq)))
+            await anyio.lowlevel.checkpoint()
         runs = (
-            f"INSERT INTO runs SELECT {key}, id, NULL, NULL, first_seq, last_seq,"
+            "INSERT INTO runs SELECT ?1, id, NULL, NULL, first_seq, last_seq,"
             " iif(rewound_at <= ?3, rewound_at, NULL)"
             " FROM runs WHERE session = ?2 AND last_seq <= ?3"
         )
-        self.create(copy, (events, values), (runs, values))
+        whole = "UPDATE sessions SET parent = NULL WHERE key = ?"
+        self.db.write((runs, (copy.key, source.key, last_seq)), (whole, (copy.key,)))
 
     def session(self, session_id: str) -> SessionRow | None:
         columns = "cwd, choices, title, granted, usage, parent, busy_after, key"
         for cwd, choices, title, granted, usage, *rest in self.db.read(
-            f"SELECT {columns} FROM sessions WHERE id = ?", session_id
+            f"SELECT {columns} FROM sessions WHERE id = ? AND parent IS NOT key", session_id
         ):
             chosen, used = Choices.model_validate_json(choices), Usage.model_validate_json(usage)
             return SessionRow(
@@ -117,14 +126,30 @@ class Journal:
 
     def busy_sessions(self) -> list[str]:
         return [
-            id for (id,) in self.db.read("SELECT id FROM sessions WHERE busy_after IS NOT NULL")
+            id
+            for (id,) in self.db.read(
+                "SELECT id FROM sessions WHERE busy_after IS NOT NULL AND parent IS NOT key"
+            )
         ]
 
     def tasks_of(self, row: SessionRow) -> list[str]:
         return [id for (id,) in self.db.read("SELECT id FROM sessions WHERE parent = ?", row.key)]
 
-    async def erase(self, row: SessionRow) -> None:
-        self.db.write(("DELETE FROM sessions WHERE key = ?", (row.key,)))
+    def scrap(self, row: SessionRow) -> None:
+        """From here on the session is gone, and if `erase` is cut short the next daemon ends it."""
+        self.db.write(_scrapping(row))
+
+    def scrapped(self) -> list[str]:
+        return [id for (id,) in self.db.read("SELECT id FROM sessions WHERE parent = key")]
+
+    async def erase(self, session_id: str) -> None:
+        batch = (
+            "DELETE FROM events WHERE rowid IN (SELECT rowid FROM events"
+            f" WHERE session = (SELECT key FROM sessions WHERE id = ?) LIMIT {BATCH})"
+        )
+        while self.db.write((batch, (session_id,))):
+            await anyio.lowlevel.checkpoint()
+        self.db.write(("DELETE FROM sessions WHERE id = ?", (session_id,)))
         await self.db.forget()
 
     # Runs
@@ -185,7 +210,7 @@ class Journal:
     ) -> list[EventRow]:
         """The next page after `after`: of these methods, or by default of all public ones."""
         wanted = json.dumps(methods) if methods else _PUBLIC
-        return self._page("seq > ? ORDER BY seq", PAGE_BYTES, row.key, wanted, after, PAGE_ROWS)
+        return self._page("seq > ? ORDER BY seq", PAGE_BYTES, row.key, wanted, after, BATCH)
 
     def events_before(self, row: SessionRow, before: int, limit: int) -> list[EventRow]:
         """Public events, latest first. Fewer than `limit` if they are very large."""
@@ -219,6 +244,10 @@ class Journal:
             self.db.write((sql, where))
         else:
             self.db.write(("REPLACE INTO plugin_state VALUES (?, ?, ?, ?)", (*where, value)))
+
+
+def _scrapping(row: SessionRow) -> Statement:
+    return "UPDATE sessions SET parent = key WHERE id = ?", (row.id,)
 
 
 def _mutable(row: SessionRow) -> tuple[object, ...]:

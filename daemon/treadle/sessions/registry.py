@@ -88,7 +88,7 @@ class Registry:
         session = self.loaded.get(session_id)
         if session is None and (row := self.services.journal.session(session_id)):
             session = self._admit(row)
-        if session is None or session.deleted or session.row.key is None:
+        if session is None or session.closed or session.row.key is None:
             raise InvalidParams(
                 f"There is no session {session_id!r}. `treadle sessions` lists them."
             )
@@ -126,7 +126,7 @@ class Registry:
     async def _run(self, runner: Runner) -> None:
         session = runner.session
         try:
-            if not session.row.title and not session.deleted:
+            if not session.row.title and not session.closed:
                 title = self.services.secrets.redact(text_of(runner.order.prompt))
                 session.row.title = " ".join(title[:500].split())[:80]
                 session.save()
@@ -152,10 +152,16 @@ class Registry:
         session.feed.flush()
         row = replace(session.row, id=new_id(), granted=[], usage=Usage(), parent=None)
         row.busy_after = run.first_seq - 1 if run else None
-        journal.fork(session.row, row, last_seq)
+        try:
+            with session.working():
+                await anyio.to_thread.run_sync(self.services.snapshots.share, session.id, row.id)
+                await journal.fork(session.row, row, last_seq)
+        except BaseException:
+            await self._erase(row.id)
+            raise
         fork = self._admit(row)
-        await fork.recover()  # a client's call may have been open at that point
-        await anyio.to_thread.run_sync(self.services.snapshots.share, session.id, fork.id)
+        with anyio.CancelScope(shield=True):
+            await fork.recover()  # a client's call may have been open at that point
         return fork
 
     async def rewind(self, session: Session, caller: Caller, order: Rewind) -> Rewound:
@@ -184,26 +190,34 @@ class Registry:
                 session.spend(host.meter.spent)
 
     async def delete(self, session: Session) -> None:
-        session.deleted = True
+        if session.row.parent is not None:
+            raise Problem("A task's session is deleted with its parent.")
+        self.services.journal.scrap(session.row)
         with anyio.CancelScope(shield=True):
-            try:
-                await session.close(Stop("cancelled", "requested", "The session was deleted."))
-                tasks = self.services.journal.tasks_of(session.row)
-                await self.services.journal.erase(session.row)
-            except Problem:
-                session.deleted = False
-                raise
-            for session_id in (session.id, *tasks):
-                if gone := self.loaded.pop(session_id, None):
-                    gone.deleted, gone.row.key = True, None
-                    gone.emit(SessionChanged(deleted=True))
-            await anyio.to_thread.run_sync(self.services.snapshots.erase, session.id)
+            await session.close(Stop("cancelled", "requested", "The session was deleted."))
+        for session_id in self.services.journal.tasks_of(session.row):  # scrap is its own parent
+            if gone := self.loaded.get(session_id):
+                self._unload(gone)
+                gone.emit(SessionChanged(deleted=True))
+        await self._erase(session.id)
+
+    async def _erase(self, session_id: str) -> None:
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(self.services.snapshots.erase, session_id)
+            await self.services.journal.erase(session_id)
+
+    def _unload(self, session: Session) -> None:
+        """Whoever still holds the object can no longer write through it."""
+        session.closed, session.row.key = True, None
+        del self.loaded[session.id]
 
     async def discard(self, hidden: Session) -> None:
         await hidden.close(Stop("cancelled", "disconnected"))
-        del self.loaded[hidden.id]
+        self._unload(hidden)
 
     async def recover(self) -> None:
+        for session_id in self.services.journal.scrapped():
+            await self._erase(session_id)
         for session_id in self.services.journal.busy_sessions():
             await self.get(session_id).recover()
 
@@ -214,8 +228,8 @@ class Registry:
         for rank, session in enumerate(idle):
             if rank >= MAX_IDLE or time.monotonic() - session.touched > IDLE_SECONDS:
                 session.history = None
-                if not session.feed.followers and not session.deleted:
-                    del self.loaded[session.id]
+                if not session.feed.followers and not session.closed:
+                    self._unload(session)
 
     async def interrupt(self) -> None:
         self.draining = True

@@ -180,6 +180,9 @@ class Runner:
             changed = sorted(await self.host.changes()) if self.host else []
         except Exception as error:
             self.stop = self.stop or _as_stop(error)
+        if self.host and not self.host.tracker.complete:
+            vast = "The workspace is too large to watch: changedFiles lacks what commands changed."
+            self.host.notice("warning", vast)
         if self.steering:
             unread = f"The run ended before {len(self.steering)} steering prompt(s) were read."
             session.emit(Notice(run_id=self.id, level="warning", message=unread))

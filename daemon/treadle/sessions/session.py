@@ -56,8 +56,10 @@ class Session:
         self.work: set[anyio.CancelScope] = set()
         """Calls and the like that are under way outside a run."""
         self.touched = time.monotonic()
-        self.deleted = False
+        self.closed = False
+        """It takes no more work: it was deleted or dropped from memory, or the daemon stops."""
         self._holds = 0
+        self._quiet = anyio.Event()
 
     @property
     def id(self) -> str:
@@ -100,8 +102,8 @@ class Session:
 
     def hold(self) -> None:
         """Work begins. Until it is released, a crash leaves a mark for the next daemon."""
-        if self.deleted:
-            raise Problem("The session was deleted.")
+        if self.closed:
+            raise Problem("The session was closed.")
         self._holds += 1
         if self.row.busy_after is None:
             self.row.busy_after = self.feed.seq
@@ -113,6 +115,8 @@ class Session:
         if not self._holds:
             self.row.busy_after = None
             self.save()
+            self._quiet.set()
+            self._quiet = anyio.Event()
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
@@ -198,13 +202,14 @@ class Session:
 
     async def close(self, stop: Stop) -> None:
         """End every run, call and job, and wait until they have."""
-        runners = list(self.runs.values())
-        for runner in runners:
+        self.closed = True
+        for runner in self.runs.values():
             runner.halt(stop)
         for scope in self.work:
             scope.cancel()
-        async with self.turn:
-            await self.bench.close()
+        if self._holds:
+            await self._quiet.wait()
+        await self.bench.close()
         self.feed.flush()
 
     def _grant(self, rule: str) -> None:
