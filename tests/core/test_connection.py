@@ -75,8 +75,8 @@ def test_lifecycle(daemon):
     client = daemon.connect(initialize=False)
     with pytest.raises(RpcError, match="initialize"):
         client.request("session/list")
-    with pytest.raises(RpcError, match="capabilities"):
-        client.request("initialize")
+    with pytest.raises(RpcError, match="initializationOptions: env"):
+        client.request("initialize", capabilities={}, initializationOptions={"env": 7})
     assert client.request("initialize", capabilities={})["serverInfo"]["name"] == "treadle"
     assert client.request("shutdown") is None
     with pytest.raises(RpcError, match="shut down"):
@@ -140,6 +140,17 @@ def test_the_relay_works_on_files_and_exits_as_lsp_says(daemon, tmp_path):
         ["initialize", "tools/list"],
     )
     assert daemon.cli("stdio", input='{"jsonrpc": "2.0", "method": "exit"}\n').returncode == 1
+
+
+def test_the_relay_works_on_one_socket_as_sshd_may_give_it(daemon):
+    ours, theirs = socket.socketpair()
+    with theirs:
+        relay = subprocess.Popen([TREADLE, "stdio"], stdin=theirs, stdout=theirs, env=daemon.env)
+    client = Client(ours)
+    client.request("initialize", capabilities={})
+    assert client.request("tools/list")["tools"]
+    client.close()
+    assert relay.wait() == 0
 
 
 def test_the_example_in_the_docs(daemon):

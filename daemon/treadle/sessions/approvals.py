@@ -34,9 +34,9 @@ class Approvals:
             self._waiting.pop(question.permission_id, None)
 
     def answer(self, permission_id: str, decision: Decision, message: str | None = None) -> None:
-        question, waiting = self._questions.get(permission_id), self._waiting.get(permission_id)
-        if question is None or waiting is None or waiting.done():
+        if not self._waits(permission_id):
             raise Problem(f"{permission_id} is not waiting: it was answered, or its call ended.")
+        question, waiting = self._questions[permission_id], self._waiting[permission_id]
         granted = question.rule if decision == "allow-always" else ""
         if granted:
             self._grant(granted)
@@ -47,5 +47,8 @@ class Approvals:
             )
         )
         for other in self.pending if granted else ():
-            if other.rule == granted and other.permission_id in self._waiting:
+            if other.rule == granted and self._waits(other.permission_id):
                 self.answer(other.permission_id, "allow-once")
+
+    def _waits(self, permission_id: str) -> bool:
+        return permission_id in self._waiting and not self._waiting[permission_id].done()

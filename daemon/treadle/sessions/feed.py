@@ -1,6 +1,7 @@
 """Numbers a session's events, stores them, and brings each follower those it has not seen."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 
 import anyio
@@ -28,15 +29,25 @@ ROW_CHARACTERS = 4096
 MAX_UNSTORED = 64 * 1024
 """The most characters that clients may have seen and the journal has not."""
 
+log = logging.getLogger(__name__)
+
 
 class Follower:
     """One client's place in a feed. It has no queue: what it falls behind on, the journal holds."""
 
     def __init__(self, wire: Wire, deliver: Callable[[Entry], None], seen: int) -> None:
         self.wire = wire
-        self.deliver = deliver
+        self._deliver = deliver
         self.seen = seen
         self.behind: anyio.Event | None = None
+
+    def take(self, entry: Entry) -> None:
+        self.seen = entry.seq
+        try:
+            self._deliver(entry)
+        except Exception:  # a fault in one client's dialect is no reason to end the run
+            log.exception("An event could not be delivered")
+            self.wire.close()
 
     async def caught_up(self) -> None:
         """Await this before an answer that must not overtake the events so far."""
@@ -90,8 +101,7 @@ class Feed:
                 follower.behind = anyio.Event()
                 self._tasks.start_soon(self._recover, follower)
             else:
-                follower.seen = event.seq
-                follower.deliver(entry)
+                follower.take(entry)
 
     def store(self, *statements: Statement) -> None:
         try:
@@ -156,8 +166,7 @@ class Feed:
                     break
                 page[0] = page[0].after(follower.seen)
                 for entry in page:
-                    follower.deliver(entry)
-                follower.seen = page[-1].seq
+                    follower.take(entry)
                 if follower.seen < self.last_public:
                     await anyio.lowlevel.checkpoint()
                     await follower.wire.drained()

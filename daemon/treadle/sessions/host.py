@@ -60,7 +60,6 @@ class Host:
             tools_changed=self.tools_changed,
         ) as hooks:
             self.toolbox = Toolbox(tools, hooks, self, services.secrets)
-            self.session.latest = self
             yield self.toolbox
 
     async def call(
@@ -69,6 +68,7 @@ class Host:
         """One call outside a run."""
         with self.session.working():
             async with self.equipped() as toolbox:
+                self.session.latest = self
                 if origin == "client" and toolbox.find(name) is None:
                     raise InvalidParams(f"Unknown tool: {name}. `tools/list` names the tools.")
                 return await toolbox.call(CallFacts(new_id(), name, origin, chain), arguments)

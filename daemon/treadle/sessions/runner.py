@@ -152,6 +152,7 @@ class Runner:
                 for notice in host.settings.notices:
                     host.notice("warning", notice)
                 toolbox = await stack.enter_async_context(host.equipped(tools))
+                session.latest = host
                 prompt, self._reply = await expand_command(host, toolbox.hooks, self.order.prompt)
                 if prompt is None:
                     host.emit(MessageUpdate(index=0, kind="text", delta=self._reply or ""))
