@@ -11,7 +11,7 @@ import threading
 import time
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).parents[1])
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.daemon import Daemon
 from support.model import Model, call

@@ -50,7 +50,8 @@ async def test_results_differ_exactly_when_files_do(workshop, workspace):
     assert await tracker.changes() == first
     (workspace / "a.txt").write_text("one\nTWO\n")
     (workspace / "b.txt").chmod(0o755)
-    assert (second := await tracker.changes())["a.txt"] != first["a.txt"]
+    second = await tracker.changes()
+    assert second["a.txt"] != first["a.txt"]
     candidate = await tracker.candidate(second)
     assert (candidate.files, candidate.additions, candidate.deletions) == (["a.txt", "b.txt"], 2, 1)
     (workspace / "a.txt").write_text("alpha\n")

@@ -17,7 +17,10 @@ from treadle.permissions.shell import commands
         ("python - <<'END'\nrm a\nEND\nls", [["python", "-"], ["ls"]]),
         ("for f in *; do export A=1; done", [["export", "A=1"]]),
         ("# nothing", []),
+        ("echo é {\U0010ffff", [["echo", "é", "{\U0010ffff"]]),
         ("echo 'open", None),
+        pytest.param("a=(" * 10_000, None, id="slow to parse"),
+        pytest.param('"$(' * 300 + "a" + ')"' * 300, None, id="deep"),
         ("r\\\nm a", None),
     ],
 )

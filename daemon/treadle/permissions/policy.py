@@ -103,7 +103,7 @@ class Policy:
         if access.kind == "write":
             return self._first_against(paths, Access("read", "read", access.subject, access.alias))
         if access.kind == "command" and paths:
-            files = self._files(unwrap(parse(access.subject)))
+            files = self._files(unwrap(access.subject))
             return next(filter(None, (self._first_against(paths, file) for file in files)), None)
         return None
 
@@ -123,7 +123,7 @@ class Policy:
             case "command" if broadly:
                 return rule.matches_line(access.subject) or any(
                     rule.matches_command(command, broadly=True)
-                    for command in unwrap(parse(access.subject)).commands
+                    for command in unwrap(access.subject).commands
                 )
         return False
 
@@ -147,10 +147,10 @@ class Policy:
         if self._mode == "yolo" or any(rule.pattern is None for rule in rules):
             # A command that can't be read might be one that a rule forbids.
             limited = any(rule.names(access.tool) for rule in self._deny + self._ask)
-            return not limited or unwrap(parse(access.subject)).parsed
+            return not limited or unwrap(access.subject).parsed
         if not rules or not (script := parse(access.subject)).plain:
             return False
-        moves = any(c.words and c.words[0].text in _MOVERS for c in unwrap(script).commands)
+        moves = any(c.words and c.words[0].text in _MOVERS for c in unwrap(access.subject).commands)
         return (
             all(any(r.matches_command(c, broadly=False) for r in rules) for c in script.commands)
             and all(self._may_redirect("read", word, moves) for word in script.reads)

@@ -4,19 +4,12 @@ The grammar is not bash's own, so only syntax on which the two are known to agre
 `plain`. Everything else is still searched for commands, for the sake of deny rules and guards.
 """
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
-
-MAX_PARSED = 32_000  # characters; longer commands are left unjudged, as parsing holds the loop
+from treadle.permissions.grammar import Node, syntax_tree
 
 _PLAIN = frozenset(
     """program list pipeline subshell compound_statement negated_command if_statement elif_clause
@@ -32,14 +25,14 @@ _WORDS = ("concatenation", "simple_expansion", "variable_assignment")
 _HARMLESS_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 # The grammar skips some control characters and escapes as if they were blanks. Bash does not.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufeff]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _BLANKS = re.compile(rb"(?:[ \t]\\\n|\\\n[ \t]|[ \t\n])*+")
 _TEXTS = ("string", "heredoc_body")  # what lies between their parts is not syntax
 _LITERAL = re.compile(
     r"""(?:[^\s\\'"$`*?\[{~()<>|&;]|\\.|'[^']*'|"(?:[^\\"$`]|\\.)*+"|\B\{\}|(?<=\w)~)*+""", re.S
 )
 _QUOTED = re.compile(r"""\\(.)|'([^']*)'|"((?:[^\\"]|\\.)*+)\"""", re.S)
-_VARIABLE = re.compile(r"\$(?:\w+|[?$!#@*]|\{\w+\})")
+_VARIABLE = re.compile(r"\$(?:\w+|[?$!#@*]|\{\w+\})", re.ASCII)
 _LIVE = re.compile(r"\\.|(`|\$[({\['\"])", re.S)
 
 
@@ -79,97 +72,75 @@ def commands(command: str) -> list[list[str]] | None:
 @lru_cache(maxsize=64)
 def parse(command: str) -> Script:
     """The result is shared between callers, who must not change it."""
-    if len(command) > MAX_PARSED:
+    if _CONTROL.search(command) or (root := syntax_tree(command)) is None:
         return Script(plain=False, parsed=False)
-    script = _read(command)
-    # The grammar loses the dash of `python - <<END`, unless it is quoted.
-    return script if script.parsed else _read(command.replace(" - <<", " '-' <<"))
-
-
-def _read(command: str) -> Script:
-    source = command.encode(errors="replace")
-    root = _parser().parse(source).root_node
-    outside = source[: root.start_byte] + source[root.end_byte :]
-    script = Script(parsed=not (root.has_error or _CONTROL.search(command) or outside.strip()))
-    for node in _walk(root):
-        script.parsed &= _is_spaced(node, source)
-        _visit(node, script)
+    script = Script(parsed=not (root.source[: root.start] + root.source[root.end :]).strip())
+    _visit(root, root, script)
     script.plain &= script.parsed
     return script
 
 
-@cache
-def _parser() -> Parser:
-    import tree_sitter_bash
-    from tree_sitter import Language, Parser
-
-    return Parser(Language(tree_sitter_bash.language()))
-
-
-def _walk(root: Node) -> Iterator[Node]:
-    pending = [root]
-    while pending:
-        yield (node := pending.pop())
-        pending += reversed(node.named_children)
-
-
-def _is_spaced(node: Node, source: bytes) -> bool:
+def _is_spaced(node: Node) -> bool:
     """Whether only blanks lie between a node's parts, and bash would part them there too."""
-    if node.type in _TEXTS:
+    if node.kind in _TEXTS:
         return True
     for left, right in pairwise(node.children):
-        gap = source[left.end_byte : right.start_byte]
+        gap = node.source[left.end : right.start]
         if not _BLANKS.fullmatch(gap):
             return False
-        if node.type in _WORDS and gap:
+        if node.kind in _WORDS and gap:
             return False
-        if node.type in (*_COMMANDS, "file_redirect", "herestring_redirect"):
-            operator = right.type in _REDIRECTS and _text(right)[0] in "<>&"
-            words = node.type in _COMMANDS or (left.is_named and right.is_named)
+        if node.kind in (*_COMMANDS, "file_redirect", "herestring_redirect"):
+            operator = right.kind in _REDIRECTS and right.text.startswith(("<", ">", "&"))
+            words = node.kind in _COMMANDS or (left.named and right.named)
             joined = words and not gap and not operator
             if joined or b"\n" in gap.replace(b"\\\n", b""):
                 return False
         # Within a word, a `#` starts no comment.
-        if not gap and right.type == "comment" and source[left.end_byte - 1] not in b";&|(":
+        if not gap and right.kind == "comment" and node.source[left.end - 1] not in b";&|(":
             return False
     return True
 
 
-def _visit(node: Node, script: Script) -> None:
-    kind = node.type
+def _visit(node: Node, parent: Node, script: Script) -> None:
+    kind = node.kind
     script.plain &= kind in _PLAIN
+    script.parsed &= _is_spaced(node)
     if kind in _COMMANDS:
         script.commands.append(_command(node))
-    elif kind == "variable_assignment" and node.parent and node.parent.type not in _COMMANDS:
+    elif kind == "variable_assignment" and parent.kind not in _COMMANDS:
         script.commands.append(Command([_word(node)], []))
     elif kind == "file_redirect":
         _redirect(node, script)
     elif kind in ("simple_expansion", "expansion"):
-        script.plain &= bool(_VARIABLE.fullmatch(_text(node)))
+        script.plain &= bool(_VARIABLE.fullmatch(node.text))
     elif kind == "compound_statement":
-        script.plain &= _text(node).startswith("{")  # not `((`, which evaluates
-    elif kind == "command_substitution" and _text(node).lstrip().startswith("`"):
-        script.parsed &= not re.search(r"[\\`'\"#]", _text(node).strip()[1:-1])
+        script.plain &= node.text.startswith("{")  # not `((`, which evaluates
+    elif kind == "command_substitution" and node.text.lstrip().startswith("`"):
+        script.parsed &= not re.search(r"[\\`'\"#]", node.text.strip()[1:-1])
     elif kind == "string_content":
-        script.parsed &= not _is_live(_text(node))
+        script.parsed &= not _is_live(node.text)
     elif kind in ("word", "regex", "extglob_pattern"):
-        script.parsed &= not _is_live(_text(node)) and not re.search(r"[<>]\(|\n", _text(node))
+        script.parsed &= not _is_live(node.text) and not re.search(r"[<>]\(|\n", node.text)
     elif kind == "heredoc_redirect":
         script.parsed &= _is_inert(node)
+    for child in node.children:
+        if child.named:
+            _visit(child, node, script)
 
 
 def _command(node: Node) -> Command:
-    parts = [child for child in node.children if child.type not in (*_REDIRECTS, "comment")]
+    parts = [child for child in node.children if child.kind not in (*_REDIRECTS, "comment")]
     count = 0
-    while count < len(parts) and parts[count].type == "variable_assignment":
+    while count < len(parts) and parts[count].kind == "variable_assignment":
         count += 1
     words = [_word(part) for part in parts]
     return Command(words[:count], words[count:])
 
 
 def _redirect(node: Node, script: Script) -> None:
-    targets = node.children_by_field_name("destination")
-    operator = next((child.type for child in node.children if not child.is_named), "")
+    targets = [child for child in node.children if child.role == "destination"]
+    operator = next((child.kind for child in node.children if not child.named), "")
     if operator.endswith("-"):  # closes a descriptor
         script.plain &= not targets
         return
@@ -187,11 +158,11 @@ def _redirect(node: Node, script: Script) -> None:
 
 def _is_inert(heredoc: Node) -> bool:
     """Whether a here-document runs nothing, and ends where the grammar says that it does."""
-    start = next((_text(part) for part in heredoc.children if part.type == "heredoc_start"), "")
-    name = re.fullmatch(r"""(['"]?)(\w+)\1""", start)
-    if not name or heredoc.child_by_field_name("argument"):
+    start = next((part.text for part in heredoc.children if part.kind == "heredoc_start"), "")
+    name = re.fullmatch(r"""(['"]?)(\w+)\1""", start, re.ASCII)
+    if not name or any(part.role == "argument" for part in heredoc.children):
         return False
-    text, indent = _text(heredoc), "\t*" * ("<<-" in _text(heredoc).partition(start)[0])
+    text, indent = heredoc.text, "\t*" * ("<<-" in heredoc.text.partition(start)[0])
     end = re.search(rf"\n{indent}{name[2]}(?:\n|\Z)", text)
     if not end or end.end() < len(text) or text.partition(start)[2][0] not in " \n":
         return False
@@ -206,7 +177,7 @@ def _is_live(text: str) -> bool:
 
 
 def _word(node: Node) -> Word:
-    text = _text(node)
+    text = node.text
     return Word(_QUOTED.sub(_unquote, text), bool(_LITERAL.fullmatch(text)))
 
 
@@ -214,7 +185,3 @@ def _unquote(match: re.Match[str]) -> str:
     if match[3] is not None:
         return re.sub(r'\\(?:\n|([$`"\\]))', r"\1", match[3])
     return match[2] if match[1] is None else match[1].strip("\n")
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")

@@ -1,11 +1,13 @@
 """Looks through programs that run others, so that a rule against `rm` holds for `env rm`."""
 
 import re
+from collections.abc import Iterator
+from functools import lru_cache
 
+from treadle.permissions.grammar import MAX_PARSED
 from treadle.permissions.shell import Command, Script, Word, parse
 
-MAX_DEPTH = 4
-MAX_SKIPPED = 32  # words between a wrapper and the program that it runs
+MAX_WORDS = 10_000  # over all the readings of one command
 
 _WRAPPERS = re.compile(
     "builtin|busybox|caffeinate|chroot|command|coproc|doas|env|exec|find|flock|ionice|nice|nohup"
@@ -14,33 +16,42 @@ _WRAPPERS = re.compile(
 _SHELLS = re.compile("(ba|da|k|z)?sh|su")
 
 
-def unwrap(script: Script, depth: int = 0) -> Script:
-    """`script` with all that it may run in turn. It is not `parsed` if a program is unknown."""
-    whole = Script([], [*script.reads], [*script.writes], script.plain, script.parsed)
-    for command in script.commands:
-        whole.commands.append(command)
-        words = command.words
-        if not words:
-            continue
-        whole.parsed &= _program(words[0]).literal
-        wraps = _WRAPPERS.fullmatch(_program(words[0]).text)
-        if wraps and wraps[0] != "find":
-            operands = (word for word in words[1:] if not re.match(r"[-\d]|\w+=", word.text))
-            whole.parsed &= _program(next(operands, words[0])).literal
-        for start in range(min(len(words), MAX_SKIPPED) if wraps else 1):
-            inner = [_program(words[start]), *words[start + 1 :]]
-            whole.commands += [Command([], inner), Command([], words[start:])]
-            if (code := _code(inner)) is None:
-                continue
-            if not code or depth == MAX_DEPTH:
-                whole.parsed = False
-                continue
-            nested = unwrap(parse(code), depth + 1)
-            whole.commands += nested.commands
-            whole.reads += nested.reads
-            whole.writes += nested.writes
-            whole.parsed &= nested.parsed
+@lru_cache(maxsize=16)
+def unwrap(command: str) -> Script:
+    """All that `command` may run in turn. It is not `parsed` if a program is unknown."""
+    whole = Script(plain=False)
+    pending, characters, words = [command], 2 * MAX_PARSED, MAX_WORDS
+    while pending and (characters := characters - len(pending[-1])) >= 0:
+        script = parse(pending.pop())
+        whole.commands += script.commands
+        whole.reads += script.reads
+        whole.writes += script.writes
+        whole.parsed &= script.parsed and all(_is_known(each.words) for each in script.commands)
+        for reading in (each for outer in script.commands for each in _readings(outer.words)):
+            if (words := words - len(reading)) < 0:
+                break
+            named = [_program(reading[0]), *reading[1:]]
+            whole.commands += [Command([], reading), Command([], named)]
+            code = _code(named)
+            whole.parsed &= code != ""
+            pending += [code] if code else []
+    whole.parsed &= not pending and words >= 0
     return whole
+
+
+def _readings(words: list[Word]) -> Iterator[list[Word]]:
+    """Each wrapper has options of its own, so its program may start at any word."""
+    wraps = words and _WRAPPERS.fullmatch(_program(words[0]).text)
+    return (words[start:] for start in range(len(words) if wraps else len(words[:1])))
+
+
+def _is_known(words: list[Word]) -> bool:
+    """Whether the program is spelt out, and likewise the one that it wraps."""
+    for word in words[:1] + [word for word in words[1:] if not re.match(r"[-\d]|\w+=", word.text)]:
+        program = _program(word)
+        if not program.literal or program.text == "find" or not _WRAPPERS.fullmatch(program.text):
+            return program.literal
+    return True
 
 
 def _program(word: Word) -> Word:
@@ -57,6 +68,6 @@ def _code(words: list[Word]) -> str | None:
         return " ".join(operands if name == "trap" else arguments) or None
     if not _SHELLS.fullmatch(name):
         return None
-    if any(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", argument) for argument in arguments):
+    if any(re.fullmatch(r"-[a-zA-Z]+", flag) and "c" in flag for flag in arguments):
         return "\n".join(operands)
-    return None if operands else ""
+    return None if operands or "--version" in arguments else ""

@@ -9,7 +9,7 @@ from pathlib import Path
 from treadle.children import Children
 from treadle.tools.files import MAX_FILE_BYTES
 from treadle.tools.process import Process
-from treadle.tools.tree import in_repository
+from treadle.tools.walk import in_repository
 
 # The workspace may not be trusted, so its git config must start no program and fetch nothing.
 _GIT = ["git", "-c", "core.fsmonitor=false", "cat-file", "--batch"]

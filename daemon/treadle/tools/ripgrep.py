@@ -14,7 +14,7 @@ import anyio
 from treadle.permissions.wildcards import path_pattern
 from treadle.tools.base import ToolContext, ToolError
 from treadle.tools.process import Process
-from treadle.tools.tree import in_repository
+from treadle.tools.walk import in_repository
 
 TIMEOUT = 60
 MAX_PATTERN = 10_000

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from treadle.tools.files import read_bytes
+from treadle.tools.walk import IGNORE_FILES, folders_above, walk
 from treadle.tools.watch import Watch
 
 MAX_ENTRIES = 500_000
@@ -19,8 +20,6 @@ MAX_MOVED_FOLDERS = 100  # past this, a whole scan is the quicker way
 MAX_COPIES = 2000
 MAX_COPY_BYTES = 2**20
 MAX_COPIED_BYTES = 8 * 2**20
-
-IGNORE_FILES = (".gitignore", ".ignore")
 
 _STAMP = struct.Struct(">QQQL")  # big-endian, so that stamps sort by time
 
@@ -65,11 +64,6 @@ def look(path: str, max_bytes: int) -> Version | None:
         elif status.st_size <= max_bytes:
             data = read_bytes(path)
     return Version(stamp_of(status), data)
-
-
-def in_repository(folder: Path) -> bool:
-    """If so, git's rules say which ignore files count. If not, only those in `folder` do."""
-    return any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
 
 
 class Tree:
@@ -118,7 +112,7 @@ class Tree:
         """
         if any(os.path.basename(name) in IGNORE_FILES for name in touched):
             return False
-        touched = {name for name in touched if touched.isdisjoint(_folders(name[:-1]))}
+        touched = {name for name in touched if touched.isdisjoint(folders_above(name[:-1]))}
         gone = self._watch.watched(touched)
         if len(gone) > MAX_MOVED_FOLDERS:
             return False
@@ -140,37 +134,19 @@ class Tree:
 
     def _walk(self, only: set[str] | None) -> Iterator[tuple[str, bytes]]:
         """Stamp each file and watch each folder, at or below the names in `only` if given."""
-        import rignore
-
         start = len(self.prefix)
-        above = {"", *(folder[:-1] for name in only or () for folder in _folders(name))}
-        wanted = above.union(only or ())
-
-        def is_elsewhere(path: Path) -> bool:
-            name = str(path)[start:]
-            return name not in wanted and name.rpartition("/")[0] in above
-
-        repository = in_repository(self.root)
-        walker = rignore.walk(
-            self.root,
-            ignore_hidden=False,
-            require_git=repository,
-            read_parents_ignores=repository,
-            overrides=["!.git"],
-            should_exclude_entry=is_elsewhere if only else None,
-        )
-        for _ in range(MAX_ENTRIES + 1):
-            try:
-                status = os.lstat(path := str(next(walker)))
-            except StopIteration:
+        for count, path in enumerate(walk(self.root, only)):
+            if count > MAX_ENTRIES:
+                self.too_large = True
                 return
-            except OSError:  # it is unreadable, or has just gone
+            try:
+                status = os.lstat(path)
+            except OSError:
                 continue
             if _is_file(status):
                 yield path[start:], stamp_of(status)
             elif stat.S_ISDIR(status.st_mode) and path[start:]:
                 self._watch.add(path[start:] + "/")
-        self.too_large = True
 
     def _record_all(self, stamps: dict[str, bytes]) -> None:
         for name, stamp in stamps.items():
@@ -202,10 +178,3 @@ class Tree:
 
 def _is_file(status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-
-
-def _folders(name: str) -> Iterator[str]:
-    """The folders that hold `name`, each with its slash."""
-    end = 0
-    while end := name.find("/", end) + 1:
-        yield name[:end]
