@@ -196,13 +196,14 @@ def test_a_watcher_that_does_not_answer_leaves_the_question(daemon, editor, mode
     assert editor.text("user_message_chunk") == "From a terminal"
 
 
-def test_a_tasks_question_is_a_call_of_its_own(editor, model, workspace):
+@pytest.mark.parametrize(("option", "status"), [("allow-once", "completed"), ("deny", "failed")])
+def test_a_tasks_question_is_a_call_of_its_own(editor, model, workspace, option, status):
     model.script(call("task", prompt="Make it."), TOUCH, "Made.", "Done.")
     prompt = editor.start()
-    editor.choose(editor.until(ASK), "allow-once")
+    editor.choose(editor.until(ASK), option)
     editor.result(prompt)
-    assert (workspace / "made").exists()
-    assert [shown["status"] for shown in editor.calls()] == ["completed"] * 2
+    assert (workspace / "made").exists() == (option != "deny")
+    assert [shown["status"] for shown in editor.calls()] == ["completed", status]
 
 
 @pytest.mark.parametrize("how", ["load", "resume"])
@@ -234,7 +235,8 @@ def test_a_killed_relay_leaves_its_run_going(daemon, model, workspace):
         for id, (method, params) in enumerate(requests.items()):
             message = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
             relay.stdin.write(json.dumps(message).encode() + b"\n")
-        relay.stdin.flush()
+            relay.stdin.flush()
+            assert "error" not in json.loads(relay.stdout.readline())
         session.client.until("message/update")
         relay.kill()
         relay.stdout.read()
@@ -288,6 +290,44 @@ def test_dropped_text_gets_a_notice_and_then_the_new_text(editor, model):
     assert before.startswith("Half a ") and after.endswith("Whole.")
 
 
+def test_a_plugins_replacement_follows_a_notice(daemon, editor, model):
+    daemon.write(
+        "plugins/polite.py",
+        "def on_message_end(event, harness):\n"
+        "    harness.replace_message(event.run_id, event.index, 'Kind.')\n",
+    )
+    model.script("Rude.")
+    editor.prompt()
+    assert editor.text() == "Rude.\n\n> treadle: The text above was withdrawn.\n\nKind."
+
+
+def test_a_cancelled_prompt_in_the_queue_spares_the_run_ahead(daemon, editor, model):
+    model.script([pause := Pause(), "Theirs."], "Next.")
+    native = attach(daemon, editor)
+    native.start("From a terminal")
+    prompt = editor.start("Mine")
+    editor.notify("session/cancel", sessionId=editor.id)
+    assert editor.result(prompt)["stopReason"] == "cancelled"
+    pause.release()
+    editor.prompt()
+    assert (editor.text("user_message_chunk"), editor.text()) == ("From a terminal", "Theirs.Next.")
+
+
+def test_a_session_loads_and_goes_on_after_the_daemon_is_killed(own_daemon, model):
+    model.script([Reasoning("Hm."), "Half", Pause()], "Whole.")
+    editor = Editor(own_daemon)
+    editor.open()
+    editor.start()
+    editor.update("agent_message_chunk")
+    own_daemon.connect().request("session/history", sessionId=editor.id)  # stores the deltas
+    own_daemon.kill()
+    later = Editor(own_daemon)
+    later.open("load", sessionId=editor.id)
+    assert later.text().startswith("Half\n\n> treadle: The daemon stopped")
+    assert later.text("agent_thought_chunk") == "Hm."
+    assert later.prompt() == "end_turn"
+
+
 def test_notices_go_apart_to_a_client_that_shows_them(daemon, model):
     editor = Editor(daemon, {"session": {"notices": {}}})
     editor.open()
@@ -331,9 +371,9 @@ def test_usage_adds_up_over_the_session(daemon, model):
 def test_pickers_change_the_session_for_every_client(daemon, model):
     daemon.write("config.toml", '[models."openai/other"]\ncontext_tokens = 50000')
     editor = Editor(daemon)
-    assert pickers(editor.open())["model"]["currentValue"] == "openai/test"
-    listed = pickers(editor.update("config_option_update"))["model"]["options"]
-    assert "openai/other" in [option["value"] for option in listed]
+    picker = pickers(editor.open())["model"]
+    assert picker["currentValue"] == "openai/test"
+    assert "openai/other" in [option["value"] for option in picker["options"]]
     editor.ask("set_config_option", configId="effort", value="high")
     now = pickers(editor.ask("set_config_option", configId="model", value="openai/other"))
     assert [picker["currentValue"] for picker in now.values()] == [

@@ -9,7 +9,7 @@ from treadle.protocol.errors import InvalidParams, Problem, explain
 from treadle.protocol.requests import Choices, Configure
 from treadle.server.acp import params as p
 from treadle.server.acp.client import Client
-from treadle.server.acp.options import CONFIGURED
+from treadle.server.acp.options import CONFIGURED, Options
 from treadle.server.acp.thread import Thread
 from treadle.server.acp.view import HINT
 from treadle.server.connection import Connection
@@ -42,7 +42,7 @@ class Agent:
         self._client = client
         self._registry = connection.registry
         self._threads: dict[str, Thread] = {}
-        self._models: dict[Path, list[str]] = {}
+        self._options = Options(connection)
 
     def register(self) -> None:
         on = self._client.on
@@ -67,19 +67,27 @@ class Agent:
     def _authenticate(self, _: Json) -> Json:
         raise InvalidParams("treadle has no login. Keys come from the environment or config.toml.")
 
-    def _new(self, params: p.NewSession) -> Json:
+    async def _new(self, params: p.NewSession) -> Json:
         session = self._registry.create(params.cwd, Choices())
-        return {"sessionId": session.id, **self._open(session, params).join()}
+        thread = await self._open(session, params)
+        return {"sessionId": session.id, **thread.join()}
 
     async def _load(self, params: p.OpenSession) -> Json:
-        return await self._open(self._stored(params), params).load()
+        thread = await self._open(self._stored(params), params)
+        try:
+            return await thread.load()
+        except BaseException:  # it follows the session no more, so it must take no prompt
+            if self._threads.get(params.session_id) is thread:
+                self._leave(params.session_id)
+            raise
 
-    def _resume(self, params: p.OpenSession) -> Json:
-        return self._open(self._stored(params), params).join()
+    async def _resume(self, params: p.OpenSession) -> Json:
+        return (await self._open(self._stored(params), params)).join()
 
     async def _fork(self, params: p.OpenSession) -> Json:
         fork = await self._registry.fork(self._stored(params), None)
-        return {"sessionId": fork.id, **self._open(fork, params).join()}
+        thread = await self._open(fork, params)
+        return {"sessionId": fork.id, **thread.join()}
 
     def _stored(self, params: p.OpenSession) -> Session:
         try:
@@ -90,8 +98,10 @@ class Agent:
             raise InvalidParams(f"That session belongs to {session.workspace}. Open that folder.")
         return session
 
-    def _open(self, session: Session, params: p.NewSession) -> Thread:
-        thread = Thread(self._connection, self._client, session, params, self._models)
+    async def _open(self, session: Session, params: p.NewSession) -> Thread:
+        await self._options.prepare(session)
+        session = self._registry.get(session.id)  # it may have left memory meanwhile
+        thread = Thread(self._connection, self._client, session, params, self._options)
         if earlier := self._threads.get(session.id):
             thread.succeed(earlier)
         self._threads[session.id] = thread

@@ -1,9 +1,14 @@
 """What an ACP client's pickers offer: modes, models and reasoning effort."""
 
-from collections.abc import Iterable, Mapping
+import contextlib
+import time
+from pathlib import Path
 from typing import get_args
 
+import anyio
+
 from treadle.protocol.base import Json
+from treadle.protocol.errors import Problem
 from treadle.protocol.events import Mode
 from treadle.protocol.requests import Effort
 from treadle.server.connection import Connection
@@ -16,33 +21,66 @@ MODES: dict[Mode, str] = {
 }
 CONFIGURED = "default"
 """The effort of a session that has chosen none."""
+FRESH_SECONDS = 60.0
+PATIENCE_SECONDS = 3.0
 
 
-def options(connection: Connection, session: Session, models: Iterable[str]) -> Json:
-    """ACP's `configOptions`, and its `modes` for clients that know only those."""
-    chosen = session.row.choices
-    model, mode = connection.model_and_mode(session)
-    model, mode = chosen.model or model, chosen.mode or mode
-    pickers = [_picker("mode", "mode", mode, {m: m.capitalize() for m in MODES})]
-    for option in pickers[0]["options"]:
-        option["description"] = MODES[option["value"]]
-    if model:
-        pickers.append(_picker("model", "model", model, {name: name for name in (model, *models)}))
-    effort = chosen.effort or CONFIGURED
-    efforts = {name: name.capitalize() for name in get_args(Effort)}
-    if effort == CONFIGURED:
-        efforts = {CONFIGURED: "Default effort", **efforts}
-    pickers.append(_picker("effort", "thought_level", effort, efforts))
-    modes = [{"id": id, "name": id.capitalize(), "description": MODES[id]} for id in MODES]
-    return {"configOptions": pickers, "modes": {"currentModeId": mode, "availableModes": modes}}
+class Options:
+    """Listing models may ask a provider, so only a workspace's first session waits for that."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._models: dict[Path, list[str]] = {}
+        self._stale_at: dict[Path, float] = {}
+        self._lock = anyio.Lock(fast_acquire=True)
+
+    async def prepare(self, session: Session) -> None:
+        """Clients refuse a model that was not in the answer which opened the session."""
+        if session.workspace not in self._models:
+            with anyio.move_on_after(PATIENCE_SECONDS):
+                await self.refresh(session)
+            self._models.setdefault(session.workspace, [])
+
+    async def refresh(self, session: Session) -> bool:
+        """Say whether the list has changed. Bad config is the next run's to report."""
+        before = self._models.get(session.workspace)
+        with contextlib.suppress(Problem):
+            async with self._lock:
+                if self._stale_at.get(session.workspace, 0) <= time.monotonic():
+                    found = (await self._connection.models(session)).models
+                    self._models[session.workspace] = [model.id for model in found if model.ready]
+                    self._stale_at[session.workspace] = time.monotonic() + FRESH_SECONDS
+        return self._models.get(session.workspace) != before
+
+    def of(self, session: Session) -> Json:
+        """ACP's `configOptions`, and its `modes` for clients that know only those."""
+        chosen = session.row.choices
+        model, mode = self._connection.model_and_mode(session)
+        model, mode, effort = (
+            chosen.model or model,
+            chosen.mode or mode,
+            chosen.effort or CONFIGURED,
+        )
+        about = {id: {"name": id.capitalize(), "description": text} for id, text in MODES.items()}
+        pickers = [_picker("mode", "mode", mode, [{"value": id} | about[id] for id in MODES])]
+        if model:
+            models = dict.fromkeys([model, *self._models.get(session.workspace, ())])
+            pickers.append(
+                _picker("model", "model", model, [{"value": m, "name": m} for m in models])
+            )
+        efforts = get_args(Effort) if chosen.effort else (CONFIGURED, *get_args(Effort))
+        named = [{"value": id, "name": f"Effort: {id}"} for id in efforts]
+        pickers.append(_picker("effort", "thought_level", effort, named))
+        modes = {"currentModeId": mode, "availableModes": [{"id": id} | about[id] for id in MODES]}
+        return {"configOptions": pickers, "modes": modes}
 
 
-def _picker(id: str, category: str, current: str, names: Mapping[str, str]) -> Json:
+def _picker(id: str, category: str, current: str, options: list[Json]) -> Json:
     return {
         "id": id,
         "name": id.capitalize(),
         "category": category,
         "type": "select",
         "currentValue": current,
-        "options": [{"value": value, "name": name} for value, name in names.items()],
+        "options": options,
     }

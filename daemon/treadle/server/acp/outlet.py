@@ -19,7 +19,7 @@ class Outlet:
         self.live = False
         """False while history is replayed."""
         self.prompted: set[str] = set()
-        """The runs for which this client awaits an answer."""
+        """The runs that this client started, until it is shown their end."""
 
     def send(self, kind: str, /, **fields: object) -> None:
         self.client.wire.send(self._encode({"sessionUpdate": kind, **fields}))

@@ -1,6 +1,7 @@
 """Puts a session's questions to an ACP client, and takes back those answered elsewhere."""
 
 import contextlib
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -18,54 +19,59 @@ KINDS: dict[Decision, str] = {
 }
 
 
+@dataclass
+class _Asked:
+    wait: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    shown_as: str | None = None
+    """The tool call that shows it, once it has been put."""
+
+
 class Questions:
     def __init__(self, outlet: Outlet, calls: Calls) -> None:
         self._outlet = outlet
         self._calls = calls
-        self._asked: dict[str, tuple[str, anyio.CancelScope]] = {}
-        """For each question, the tool call that shows it and the wait for its answer."""
+        self._asked: dict[str, _Asked] = {}
 
     def ask_pending(self) -> None:
         for question in self._outlet.session.approvals.pending:
             self.ask(question)
 
     def ask(self, question: PermissionRequested) -> None:
-        outlet, permission_id = self._outlet, question.permission_id
-        if permission_id in outlet.session.unfinished.questions.keys() - self._asked.keys():
-            # A task's call, or a plugin's question, is no call that this client has been shown.
-            shown_as = question.call_id if question.call_id in self._calls else permission_id
-            self._asked[permission_id] = shown_as, anyio.CancelScope()
-            outlet.client.tasks.start_soon(self._put, question, *self._asked[permission_id])
+        """A client that is catching up is not asked what has since been answered."""
+        if question.permission_id in self._outlet.session.unfinished.questions:
+            asked = self._asked[question.permission_id] = _Asked()
+            self._outlet.client.tasks.start_soon(self._put, question, asked)
 
     def resolved(self, event: PermissionResolved) -> None:
-        if event.permission_id in self._asked:
-            shown_as, wait = self._asked.pop(event.permission_id)
-            wait.cancel()
-            if shown_as in self._calls and event.decision != "deny":
-                self._calls.update(shown_as, status="in_progress")
+        if asked := self._asked.pop(event.permission_id, None):
+            asked.wait.cancel()
+            denied = event.decision == "deny"
+            if asked.shown_as == event.permission_id:
+                self._calls.update(asked.shown_as, status="failed" if denied else "completed")
+            elif asked.shown_as and not denied:
+                self._calls.update(asked.shown_as, status="in_progress")
 
-    async def _put(
-        self, question: PermissionRequested, shown_as: str, wait: anyio.CancelScope
-    ) -> None:
-        if wait.cancel_called:
+    async def _put(self, question: PermissionRequested, asked: _Asked) -> None:
+        if asked.wait.cancel_called:
             return
         outlet, calls = self._outlet, self._calls
+        # A task's call, or a plugin's question, is no call that this client has been shown.
+        known = question.call_id in calls
+        asked.shown_as = question.call_id if known else question.permission_id
         call = calls.describe(question.tool, question.title, question.arguments)
-        call |= {"toolCallId": shown_as, "status": "pending"}
+        call |= {"toolCallId": asked.shown_as, "status": "pending"}
         if question.changes:
             call["content"] = [calls.diff(change) for change in question.changes]
-        if alone := shown_as == question.permission_id:
+        if not known:
             outlet.send("tool_call", **call)
         params = {"sessionId": outlet.session.id, "toolCall": call, "options": _options(question)}
-        with wait, contextlib.suppress(Disconnected):
+        with asked.wait, contextlib.suppress(Disconnected):
             try:
                 answer = await outlet.client.request("session/request_permission", params)
             except RemoteError:
                 answer = None
             with contextlib.suppress(Problem):  # another client was first
                 self._settle(question, answer)
-        if alone:
-            calls.update(shown_as, status="completed")
 
     def _settle(self, question: PermissionRequested, answer: object) -> None:
         """A client that only watches a run, and gives no answer, leaves the question to others."""
@@ -84,8 +90,8 @@ class Questions:
                 session.approvals.answer(question.permission_id, "deny", "the editor can't ask.")
 
     def close(self) -> None:
-        for _, wait in self._asked.values():
-            wait.cancel()
+        for asked in self._asked.values():
+            asked.wait.cancel()
 
 
 def _options(question: PermissionRequested) -> list[Json]:

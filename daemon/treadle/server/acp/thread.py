@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import anyio
 
@@ -14,7 +13,7 @@ from treadle.protocol.outcome import Outcome
 from treadle.protocol.requests import CommandInfo, Rewind, StartRun
 from treadle.server.acp.client import Client
 from treadle.server.acp.files import ClientFiles
-from treadle.server.acp.options import options
+from treadle.server.acp.options import Options
 from treadle.server.acp.outlet import Outlet, quoted
 from treadle.server.acp.params import NewSession
 from treadle.server.acp.view import View, explained
@@ -48,13 +47,12 @@ class Thread:
         client: Client,
         session: Session,
         params: NewSession,
-        models: dict[Path, list[str]],
+        options: Options,
     ) -> None:
-        """`models` holds what this connection has found out about each workspace's models."""
         self.session = session
         self._connection = connection
         self._client = client
-        self._models = models
+        self._options = options
         self._servers = {server.name: server.config() for server in params.mcp_servers or ()}
         self._outlet = Outlet(client, session, params.cwd)
         self._view = View(self._outlet, self._report_options)
@@ -69,7 +67,9 @@ class Thread:
     async def load(self) -> Json:
         self._view.begin_replay()
         await self._connection.follow(self.session, self._view.deliver, 0)
-        return self._opened()
+        opened = self._opened()
+        self._view.report()
+        return opened
 
     def _opened(self) -> Json:
         self._view.go_live()
@@ -87,7 +87,7 @@ class Thread:
         self._view.close()
 
     def options(self) -> Json:
-        return options(self._connection, self.session, self._models.get(self.session.workspace, ()))
+        return self._options.of(self.session)
 
     def _report_options(self) -> None:
         self._outlet.send("config_option_update", configOptions=self.options()["configOptions"])
@@ -97,16 +97,14 @@ class Thread:
         session, connection = self.session, self._connection
         with self._menus:
             await anyio.sleep(SETTLE_SECONDS)
+            self._view.report_title()
             commands = {command.name: command for command in BUILT_IN}
             with contextlib.suppress(Problem):
                 own = await connection.commands(session, self._caller())
                 commands = {command.name: command for command in own} | commands
             listed = [_command(command) for command in commands.values()]
             self._outlet.send("available_commands_update", availableCommands=listed)
-            with contextlib.suppress(Problem):
-                if session.workspace not in self._models:
-                    found = (await connection.models(session)).models
-                    self._models[session.workspace] = [model.id for model in found if model.ready]
+            if await self._options.refresh(session):
                 self._report_options()
 
     def _caller(self) -> Caller:
@@ -129,8 +127,6 @@ class Thread:
             if self._client.withdrawn:
                 session.cancel(run_id)
             raise
-        finally:
-            self._outlet.prompted.discard(run_id)
         reason = "cancelled" if self._cancels != cancels else _stop_reason(outcome)
         return {"stopReason": reason, "_meta": {"treadle": {"outcome": outcome}}}
 
@@ -163,7 +159,7 @@ class Thread:
         self._cancels += 1
         for scope in self._chores:
             scope.cancel()
-        runs = [*self._outlet.prompted] or [*session.runs][:1]
+        runs = [run for run in session.runs if run in self._outlet.prompted] or [*session.runs][:1]
         for run_id in runs:
             session.cancel(run_id)
         return runs

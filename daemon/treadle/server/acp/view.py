@@ -36,11 +36,13 @@ class View:
         self._undone = {run.id for run in journal.rewound_runs(self._session.row)}
 
     def go_live(self) -> None:
-        """Tell the client the state that replay leaves out."""
         self._outlet.live, self._undone = True, set()
-        self._report_title()
-        self._report_usage()
         self._questions.ask_pending()
+
+    def report(self) -> None:
+        """The state that a replay leaves out."""
+        self.report_title()
+        self._report_usage()
 
     def close(self) -> None:
         self._calls.close()
@@ -114,7 +116,7 @@ class View:
         self._turn, self._messages = None, {}
         if not self._awaited(event):
             self._echo(event)
-        self._report_title()
+        self.report_title()
 
     def _run_ended(self, event: e.RunEnded) -> None:
         counted, self._spent = self._spent.cost_usd, self._session.row.usage
@@ -124,6 +126,7 @@ class View:
         answered = self._awaited(event) and (
             outcome.status == "failed" or outcome.reason == "requested"
         )
+        self._outlet.prompted.discard(event.run_id or "")
         if outcome.status != "success" and not answered:
             self._outlet.say(quoted(explained(outcome)))
 
@@ -139,12 +142,12 @@ class View:
         if event.deleted:
             self._outlet.say(quoted("This session was deleted."))
         else:
-            self._report_title()
+            self.report_title()
             if event.mode:
                 self._outlet.send("current_mode_update", currentModeId=event.mode)
             self._on_change()
 
-    def _report_title(self) -> None:
+    def report_title(self) -> None:
         if self._outlet.live and self._title != self._session.row.title:
             self._title = self._session.row.title
             self._outlet.send("session_info_update", title=self._title or None)
