@@ -87,6 +87,7 @@ async def test_more_events_than_the_kernel_queues_lose_nothing(workshop, workspa
 
 
 @pytest.mark.anyio
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 async def test_git_supplies_the_old_lines_of_a_file_that_was_not_copied(
     workshop, workspace, monkeypatch
 ):

@@ -195,6 +195,20 @@ def test_an_approval_covers_only_the_diff_that_was_shown(client, workspace):
     assert (workspace / "a.txt").read_text() == "typed meanwhile\n"
 
 
+def test_a_large_file_is_previewed_around_its_change(client, workspace):
+    (workspace / "f").write_text("".join(f"line {n}\n" for n in range(200_000)))
+    session = client.session(workspace, mode="restrictive")
+    question, answer = ask(session, "edit", path="f", old="line 77777\n", new="a\nb\n")
+    (change,) = question["changes"]
+    assert len(change["oldText"]) < 2000
+    assert (
+        change["oldText"].replace("line 77777\n", "a\nb\n")
+        == change["newText"]
+        != change["oldText"]
+    )
+    assert ok(answer("allow-once")) == "Edited f at line 77778."
+
+
 def test_a_link_made_during_the_wait_is_not_followed(client, workspace, tmp_path):
     _, answer = ask(client.session(workspace, mode="restrictive"), "write", path="d/f", content="x")
     (workspace / "d").symlink_to(tmp_path)

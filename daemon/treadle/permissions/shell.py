@@ -106,6 +106,8 @@ def _visit(node: Node, parent: Node, script: Script) -> None:
     kind = node.kind
     script.plain &= kind in _PLAIN
     script.parsed &= _is_spaced(node)
+    if kind in _REDIRECTS:  # `{NAME}>file` sets a variable
+        script.plain &= not node.source.endswith(b"}", 0, node.start)
     if kind in _COMMANDS:
         script.commands.append(_command(node))
     elif kind == "variable_assignment" and parent.kind not in _COMMANDS:

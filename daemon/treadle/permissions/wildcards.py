@@ -87,7 +87,8 @@ def _token(token: str) -> str | None:
     if token[0] == "[" and len(token) > 1:
         negated = token[1] in "!^" and len(token) > 3
         members = re.sub(r"[\\\[&~|^]|(?<=-)-", r"\\\g<0>", token[1 + negated : -1])
-        return f"(?!/)[{'^' * negated}{members}]"
+        # It also matches itself, since folders such as `[id]` are common.
+        return f"(?:{re.escape(token)}|(?!/)[{'^' * negated}{members}])"
     return re.escape(token[-1])
 
 

@@ -20,9 +20,10 @@ _SHELLS = re.compile("(ba|da|k|z)?sh|su")
 def unwrap(command: str) -> Script:
     """All that `command` may run in turn. It is not `parsed` if a program is unknown."""
     whole = Script(plain=False)
-    pending, characters, words = [command], 2 * MAX_PARSED, MAX_WORDS
+    pending, characters, words = [command], len(command) + MAX_PARSED, MAX_WORDS
     while pending and (characters := characters - len(pending[-1])) >= 0:
-        script = parse(pending.pop())
+        script = parse(text := pending.pop())
+        whole.commands += () if script.parsed else _guesses(text)
         whole.commands += script.commands
         whole.reads += script.reads
         whole.writes += script.writes
@@ -37,6 +38,12 @@ def unwrap(command: str) -> Script:
             pending += [code] if code else []
     whole.parsed &= not pending and words >= 0
     return whole
+
+
+def _guesses(text: str) -> list[Command]:
+    """What looks like a command, in text that could not be parsed."""
+    lines = re.split(r"[;&|\n`()]+", text[:MAX_PARSED])
+    return [Command([], [Word(word, False) for word in line.split()]) for line in lines]
 
 
 def _readings(words: list[Word]) -> Iterator[list[Word]]:

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import defaultdict
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -51,8 +52,8 @@ class Job:
 class Bench:
     def __init__(self, workshop: "Workshop") -> None:
         self.workshop = workshop
-        self.seen: dict[Path, int | None] = {}
-        """The fingerprint of each file as the session last knew it."""
+        self.seen: defaultdict[tuple[str, ...], dict[Path, int | None]] = defaultdict(dict)
+        """Fingerprints of files as last read, by chain: a plugin's read is not the model's."""
         self.jobs: dict[str, Job] = {}
         self._ids = itertools.count(1)
 

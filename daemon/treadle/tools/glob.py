@@ -21,7 +21,10 @@ class GlobArguments(Arguments):
 
 class Glob(Call):
     def __init__(self, arguments: GlobArguments, context: ToolContext) -> None:
-        base, rest = split_base(arguments.pattern)
+        pattern = arguments.pattern
+        if pattern.startswith(inside := f"{context.workspace}/"):  # its name is not a pattern
+            pattern = "./" + pattern.removeprefix(inside)
+        base, rest = split_base(pattern)
         if not rest:
             folder, slash, rest = base.rpartition("/")
             base = folder + slash

@@ -35,6 +35,7 @@ class Read(Call):
         self._first = max(arguments.offset, 1)
         self._limit = arguments.limit
         self._context = context
+        self._seen = context.bench.seen[context.chain]
         self._target = Target(arguments.path, context)
         self.access = self._target.access("read", "read")
         self.title = f"Read {self._target.shown}"
@@ -47,14 +48,14 @@ class Read(Call):
                 return ToolResult.of(self._window(await to_thread.run_sync(self._names)))
         data = (await target.contents()).data
         if data is None:
-            self._context.bench.seen.pop(target.path, None)
+            self._seen.pop(target.path, None)
             raise target.missing()
         small = len(data) < MAX_RESULT
         return self._show(data) if small else await to_thread.run_sync(self._show, data)
 
     def _show(self, data: bytes) -> ToolResult:
         name = self._target.shown
-        self._context.bench.seen[self._target.path] = fingerprint(data)
+        self._seen[self._target.path] = fingerprint(data)
         if image := _IMAGE.match(data):
             if len(data) > MAX_IMAGE_BYTES:
                 raise ToolError(f"{name} is over {MAX_IMAGE_BYTES:,} bytes. Read a smaller copy.")

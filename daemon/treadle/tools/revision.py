@@ -12,9 +12,10 @@ from treadle.tools.base import Call, ToolContext, ToolError
 from treadle.tools.diagnostics import describe
 from treadle.tools.files import MAX_FILE_BYTES, printable, read_bytes, replace_bytes
 from treadle.tools.target import Contents, Target
-from treadle.tools.text import fingerprint
+from treadle.tools.text import around_difference, fingerprint
 
 MAX_NEW_ERRORS = 10
+MAX_WHOLE_PREVIEW = 2**20
 
 TOO_LARGE = f"The result would be over the limit of {MAX_FILE_BYTES >> 20} MiB."
 
@@ -25,6 +26,7 @@ class Revision(Call):
         self.target = Target(path, context)
         self.access = self.target.access(tool, "write")
         self.title = f"{tool.capitalize()} {self.target.shown}"
+        self._seen = context.bench.seen[context.chain]
         self._previewed: Contents | None = None
 
     @abstractmethod
@@ -41,9 +43,12 @@ class Revision(Call):
     async def preview(self) -> list[FileChange]:
         self._previewed = old = await self.target.contents()
         new, _, _ = await to_thread.run_sync(self._plan, old.data)
-        before = None if old.data is None else old.data.decode("utf-8-sig", "replace")
-        after = new.decode("utf-8-sig", "replace")
-        return [FileChange(path=printable(self.target.path), old_text=before, new_text=after)]
+        sides = old.data or b"", new
+        if len(sides[0]) > MAX_WHOLE_PREVIEW:
+            sides = await to_thread.run_sync(around_difference, *sides)
+        before, after = (side.decode("utf-8-sig", "replace") for side in sides)
+        old_text = None if old.data is None else before
+        return [FileChange(path=printable(self.target.path), old_text=old_text, new_text=after)]
 
     async def run(self) -> ToolResult:
         context, path = self.context, self.target.path
@@ -56,7 +61,7 @@ class Revision(Call):
                 return ToolResult.of(f"{self.target.shown} already has that text.")
             errors_before = context.editors.diagnostics(path)
             await self._commit(old, new)
-            context.bench.seen[path] = known
+            self._seen[path] = known
         if old.unsaved:
             report += " The change is in the user's editor, unsaved: commands won't see it yet."
         if errors_before is not None and (
@@ -68,7 +73,7 @@ class Revision(Call):
     def _plan(self, old: bytes | None) -> tuple[bytes, str, int | None]:
         """Also gives what the session will then know. What it had not read, it still has not."""
         now = fingerprint(old)
-        known = self.context.bench.seen.get(self.target.path, now)
+        known = self._seen.get(self.target.path, now)
         stale = old is not None and known != now
         new, report = self.revise(old, stale)
         if len(new) > MAX_FILE_BYTES:

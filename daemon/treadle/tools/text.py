@@ -8,6 +8,8 @@ from codecs import BOM_UTF8
 from collections.abc import Sequence
 from itertools import accumulate
 
+CONTEXT_BYTES = 500
+
 
 def plain(data: bytes) -> bytes:
     data = data.removeprefix(BOM_UTF8)
@@ -25,7 +27,7 @@ def is_binary(data: bytes) -> bool:
 
 def splice(data: bytes, starts: Sequence[int], old: bytes, new: bytes) -> bytes:
     """Put `new` for `old` at each of `starts`, which are rising offsets into `plain(data)`."""
-    head, tail = _shared_ends(old, new)
+    head, tail = shared_ends(old, new)
     new = new[head : len(new) - tail]
     bom = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
     # Where, in the plain text, each line that ended in CRLF has its LF.
@@ -33,7 +35,7 @@ def splice(data: bytes, starts: Sequence[int], old: bytes, new: bytes) -> bytes:
     folded = list(accumulate((len(line) + 1 for line in lines), initial=-1))[1:]
     with_crlf = new.replace(b"\n", b"\r\n")
 
-    pieces, done, line_end = [], 0, -1
+    pieces, done, line_end, last_end = [], 0, -1, data.rfind(b"\n")
     for start in starts:
         first, last = (
             bom + offset + bisect_left(folded, offset)
@@ -41,14 +43,22 @@ def splice(data: bytes, starts: Sequence[int], old: bytes, new: bytes) -> bytes:
         )
         if folded and line_end < first and (line_end := data.find(b"\n", first)) < 0:
             line_end = len(data)
-        ending = line_end if line_end < len(data) else data.rfind(b"\n")
+        ending = min(line_end, last_end)  # a last line with no ending follows the one above
         crlf = folded and data[ending - 1 : ending] == b"\r"
         pieces += [data[done:first], with_crlf if crlf else new]
         done = last
     return b"".join([*pieces, data[done:]])
 
 
-def _shared_ends(old: bytes, new: bytes) -> tuple[int, int]:
+def around_difference(old: bytes, new: bytes) -> tuple[bytes, bytes]:
+    """The lines in which the two differ, with some on each side."""
+    head, tail = shared_ends(old, new)
+    start = old.rfind(b"\n", 0, max(head - CONTEXT_BYTES, 0)) + 1
+    end = old.find(b"\n", len(old) - tail + CONTEXT_BYTES) + 1 or len(old)
+    return old[start:end], new[start : end + len(new) - len(old)]
+
+
+def shared_ends(old: bytes, new: bytes) -> tuple[int, int]:
     """How many bytes the two share at their starts, and then at their ends."""
     head = _shared_start(old, new)
     return head, _shared_start(old[head:][::-1], new[head:][::-1])

@@ -7,7 +7,7 @@ from itertools import accumulate, islice
 
 from lsprotocol.types import Position, Range, TextEdit
 
-from treadle.tools.text import _shared_ends as shared_ends
+from treadle.tools.text import shared_ends as shared_ends
 
 CHUNK = 16 * 1024
 
