@@ -75,7 +75,7 @@ def test_lifecycle(daemon):
     client = daemon.connect(initialize=False)
     with pytest.raises(RpcError, match="initialize"):
         client.request("session/list")
-    with pytest.raises(RpcError, match="initializationOptions: env"):
+    with pytest.raises(RpcError, match="initializationOptions.env"):
         client.request("initialize", capabilities={}, initializationOptions={"env": 7})
     assert client.request("initialize", capabilities={})["serverInfo"]["name"] == "treadle"
     assert client.request("shutdown") is None

@@ -85,6 +85,16 @@ def test_an_upgrade_hands_over_without_losing_a_run(own_daemon, workspace, model
     assert client.request("run/wait", sessionId=session.id, runId=run_id)["reply"] == "Finished."
 
 
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 0), (signal.SIGKILL, 1)])
+def test_a_relay_tells_a_stop_from_a_crash(own_daemon, number, status):
+    with own_daemon.spawn("stdio") as relay:
+        relay.stdin.write(b"{}\n")
+        relay.stdin.flush()
+        assert relay.stdout.readline()
+        own_daemon.kill(number)
+        assert relay.wait() == status
+
+
 def test_it_leaves_when_idle(own_daemon):
     command = [sys.executable, "-P", "-m", "treadle", "--background", "--idle", "0.2"]
     subprocess.run(command, env=own_daemon.env, check=True)

@@ -56,8 +56,8 @@ class Peer(JsonRPCProtocol):
     A handler's Problem becomes its error response. Handlers may read their request's `msg_id`.
     """
 
-    def __init__(self, wire: Wire, server: Any = None) -> None:
-        super().__init__(server, cast(Converter, None))
+    def __init__(self, wire: Wire) -> None:
+        super().__init__(cast(Any, None), cast(Converter, None))
         self.wire = wire
         self.cancel_method = "$/cancelRequest"
         """The notification that withdraws a request, in either direction."""

@@ -118,10 +118,15 @@ async def _relayed(daemon: Daemon, relay: socket.socket, hello: Hello, wire: Str
         await anyio.wait_readable(relay)
         group.cancel_scope.cancel()
 
-    async with anyio.create_task_group() as group:
-        group.start_soon(watch)
-        status = await converse(daemon, wire, hello.dialect, hello.cwd, hello.env)
-        await wire.flushed()
-        with contextlib.suppress(OSError):
-            relay.send(bytes([status]))
-        group.cancel_scope.cancel()
+    status = None
+    try:
+        async with anyio.create_task_group() as group:
+            group.start_soon(watch)
+            status = await converse(daemon, wire, hello.dialect, hello.cwd, hello.env)
+            await wire.flushed()
+            group.cancel_scope.cancel()
+    finally:
+        # A stop that was asked for is a clean exit, so that editors don't start the daemon again.
+        if status is not None or daemon.registry.draining:
+            with contextlib.suppress(OSError):
+                relay.send(bytes([status or 0]))

@@ -21,7 +21,7 @@ DONE: Json = {}
 
 
 async def serve(connection: Connection) -> None:
-    peer = LanguagePeer.serving(connection)
+    peer = LanguagePeer(connection)
     native = Native(connection, peer)
     for name, method in METHODS.items():
         peer.on(name, getattr(native, name.replace("/", "_")), method.params)

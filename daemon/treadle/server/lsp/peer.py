@@ -54,10 +54,6 @@ class LanguagePeer(Peer):
         self.on(types.SHUTDOWN, self._shut_down)
         self.on(types.EXIT, self._exit)
 
-    @classmethod
-    def serving(cls, connection: Connection) -> "LanguagePeer":
-        return cls(connection)
-
     def get_message_type(self, method: str) -> type[Any] | None:
         return None if method in LIFECYCLE else types.METHOD_TO_TYPES.get(method, (None,))[0]
 
