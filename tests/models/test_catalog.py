@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import shutil
 import ssl
 import subprocess
 import sys
@@ -162,6 +163,7 @@ async def test_which_proxy(address, env, proxy):
     assert proxy_for(httpx.URL(address), env) == proxy
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl, for a certificate")
 async def test_tls_is_verified_against_the_callers_authorities(rig):
     certificate, key = rig.workspace / "cert.pem", rig.workspace / "key.pem"
     command = (
@@ -255,7 +257,7 @@ async def test_the_list_has_priced_models_of_ready_providers_and_what_servers_of
     assert listed.current == listed.models[0].id == "anthropic/claude-sonnet-5-6"
     assert by_id["anthropic/claude-haiku-4-5"].context_tokens == 200_000
     assert by_id["own/mine"].ready
-    for name in ("openai", "gemini", "openrouter", "deepseek", "groq"):
+    for name in ("openai", "gemini", "openrouter", "deepseek", "mistral", "groq"):
         default = by_id[f"{name}/{providers.PRESETS[name].default_model}"]
         assert not default.ready and default.input_usd and default.context_tokens, name
 

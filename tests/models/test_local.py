@@ -172,3 +172,15 @@ def test_which_file_of_a_repository_is_chosen():
     assert choose(["model.safetensors"], "") == []
     with pytest.raises(Unusable, match="There are: big/"):
         choose(files, "Q2")
+
+
+@pytest.mark.asyncio
+async def test_cancel_stops_a_download(rig):
+    rig.server.responses = [{"chunks": [], "end": "hang"}]
+    env = {"HF_HOME": str(rig.workspace), "HF_ENDPOINT": rig.server.address}
+    opening = asyncio.create_task(rig.open(env, model="local/o/r"))
+    await asyncio.to_thread(eventually, lambda: rig.server.seen)
+    pid = server_of(rig).child.pid
+    opening.cancel()
+    await asyncio.wait([opening])
+    assert opening.cancelled() and not alive(pid)

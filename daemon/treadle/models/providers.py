@@ -37,7 +37,7 @@ PRESETS = {
         "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "anthropic/claude-sonnet-5.6"
     ),
     "deepseek": Preset("https://api.deepseek.com", "DEEPSEEK_API_KEY", "deepseek-v4-pro"),
-    "mistral": Preset("https://api.mistral.ai/v1", "MISTRAL_API_KEY", "mistral-medium-latest"),
+    "mistral": Preset("https://api.mistral.ai/v1", "MISTRAL_API_KEY", "mistral-medium-3-5"),
     "groq": Preset("https://api.groq.com/openai/v1", "GROQ_API_KEY", "openai/gpt-oss-120b"),
     "nvidia": Preset(
         "https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY", "nvidia/nemotron-3-super-120b-a12b"
