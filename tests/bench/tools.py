@@ -3,16 +3,15 @@
 Search and change tracking run in a tree of FILES files (default 100,000), beside bare ripgrep.
 """
 
-import statistics
 import subprocess
 import sys
 import tempfile
 import threading
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from support.bench import milliseconds
 from support.daemon import Daemon
 from support.model import Model, call
 
@@ -26,15 +25,6 @@ def build(root, files):
             folder.mkdir(parents=True)
         (folder / f"f{number}.py").write_text(f"def f{number}():\n    return 1\n" * 10)
     (root / ".gitignore").write_text("*.log\n")
-
-
-def milliseconds(action, times):
-    taken = []
-    for _ in range(times):
-        start = time.perf_counter()
-        action()
-        taken.append(time.perf_counter() - start)
-    return statistics.median(taken) * 1000
 
 
 class Report:

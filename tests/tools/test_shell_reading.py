@@ -42,6 +42,7 @@ def test_the_oracle_sees_programs_and_files(folder):
     st.lists(st.sampled_from(oracle.PIECES), max_size=7).map(lambda parts: "ok " + "".join(parts))
 )
 @example('ok ""\\ad')
+@example("ok -<<-E\nE\n")
 @example("ok }\\$")
 @example("''`ok`bad")
 @example('>&"<(bad)"')

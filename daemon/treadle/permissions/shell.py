@@ -129,6 +129,8 @@ def _visit(node: Node, parent: Node, script: Script) -> None:
     for child in node.children:
         if child.named:
             _visit(child, node, script)
+        else:  # an operator can swallow what stands before it
+            script.parsed &= child.text.strip() == child.kind.strip()
 
 
 def _command(node: Node) -> Command:

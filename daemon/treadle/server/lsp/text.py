@@ -7,7 +7,7 @@ from itertools import accumulate, islice
 
 from lsprotocol.types import Position, Range, TextEdit
 
-from treadle.tools.text import shared_ends as shared_ends
+from treadle.tools.text import shared_ends
 
 CHUNK = 16 * 1024
 
@@ -59,9 +59,11 @@ class Text:
         (one, start), (other, end) = (self._locate(Position(n, 0)) for n in (first, last + 1))
         return b"".join([*self._chunks[one:other], self._chunks[other][:end]])[start:].decode()
 
-    def edit_to(self, new: bytes) -> TextEdit:
-        """The one smallest edit, so that the editor keeps its cursor and marks."""
-        old = bytes(self)
+    def edit(self, old: bytes, new: bytes) -> TextEdit:
+        """The one smallest edit, so that the editor keeps its cursor and marks.
+
+        `old` is a copy of this text, so that a thread can work on it while typing goes on.
+        """
         # Editors differ on the place after a final line break, so no edit starts there if it can
         # start before.
         final = next((len(e) for e in (b"\r\n", b"\n") if old.endswith(e) and new.endswith(e)), 0)
