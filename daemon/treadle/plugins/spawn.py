@@ -18,6 +18,7 @@ from treadle.rpc.wire import Stream
 
 MINIMAL = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER")
 MAX_LOG = 1024 * 1024
+LOG_RATE = 8_000_000  # bytes a second
 PAUSE = 0.002
 SHARE = 0.05  # of the daemon's time, for one program's flood
 GRACE = 1.0
@@ -68,7 +69,7 @@ class Log:
             text, held = self._secrets.split(held + decoder.decode(data))
             self.last_line = text.rstrip().rpartition("\n")[2][:300] or self.last_line
             self.write(text)
-            await anyio.sleep(PAUSE)  # a flood waits in its own pipe
+            await anyio.sleep(PAUSE + len(data) / LOG_RATE)  # a flood waits in its own pipe
 
 
 class Paced(Stream):
