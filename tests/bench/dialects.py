@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.remove(str(Path(__file__).parent))  # or this file would hide the tests' `dialects`
 
 from dialects.remote import Listening, Remote
 from support.bench import cpu_seconds, milliseconds, rig, stream
