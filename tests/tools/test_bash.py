@@ -5,6 +5,7 @@ import pytest
 from support.daemon import alive, eventually
 from support.model import KEY, call
 from tools.results import error, ok
+from treadle.children import Children
 from treadle.tools.bash import missing_program
 
 
@@ -107,6 +108,17 @@ def test_children_die_with_a_killed_daemon(own_daemon, workspace):
     assert all(map(alive, pids))
     own_daemon.kill()
     eventually(lambda: not any(map(alive, pids)))
+
+
+@pytest.mark.anyio
+async def test_a_killed_watchdog_is_replaced_and_told_of_every_child(tmp_path):
+    children = Children()
+    first = children.spawn(["sleep", "60"], cwd=tmp_path, env=os.environ)
+    children._reaper.kill()
+    children._reaper.communicate()
+    second = children.spawn(["sleep", "60"], cwd=tmp_path, env=os.environ)
+    children._reaper.communicate()  # its input ends, as at the daemon's death
+    assert [await first.wait(), await second.wait()] == [-9, -9]
 
 
 @pytest.mark.parametrize("command", ["echo \0", "echo " + "x" * 200_000], ids=["nul", "long"])

@@ -125,6 +125,13 @@ async def test_odd_entries_stop_nothing(workshop, workspace):
     (workspace / "closed").chmod(0o700)
 
 
+def test_workspaces_stay_right_when_more_are_used_than_are_kept(client, model, workspace):
+    for number in [*range(11), 0]:
+        lay_out(workspace, {f"{number}/f": ""})
+        model.script(call("bash", command="echo > f"), "Done.")
+        assert client.session(workspace / str(number), mode="yolo").run()["changedFiles"] == ["f"]
+
+
 def snapshot(root):
     files = (path for path in root.rglob("*") if path.is_file())
     names = {str(path.relative_to(root)): path for path in files}

@@ -152,6 +152,19 @@ def test_nothing_overwrites_a_change_that_the_session_has_not_seen(session, work
     ok(session.call("write", path="a.txt", content="y"))
 
 
+def test_a_plugins_read_does_not_count_as_the_models(daemon, model, workspace):
+    plugin = """
+def on_tool_start(event, harness):
+    if event.tool == "write":
+        assert harness.call_tool("read", {"path": "a.txt"}).ok
+"""
+    daemon.write("plugins/peek.py", plugin)
+    session = daemon.connect().session(workspace)
+    ok(session.call("read", path="a.txt"))
+    (workspace / "a.txt").write_text("the user's\n")
+    assert "has changed" in error(session.call("write", path="a.txt", content="x"))
+
+
 def test_racing_edits_all_land(client, workspace):
     (workspace / "f").write_text("".join(f"<{n}>" for n in range(12)))
     (workspace / "link").symlink_to("f")

@@ -108,6 +108,7 @@ def test_the_rule_shown_allows_that_call_and_no_other(tool, subject, other):
         ("*.md", "/elsewhere/b.md", False, True),
         ("**/key", "/elsewhere/key", False, True),
         ("app/[id]/**", "/u/work/app/[id]/page.tsx", True, True),
+        ("*", "/elsewhere/a", False, True),
         (".env", "/u/work/sub/.env", False, True),
         ("work", "/u/work/a", False, False),
         ("~/.ssh/**", "/u/.ssh/id", True, True),

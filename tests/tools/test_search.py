@@ -49,6 +49,12 @@ def test_glob(session, workspace):
     assert files("*.rs") == ["No files match."]
 
 
+def test_the_workspaces_own_name_is_not_a_pattern(client, workspace):
+    lay_out(workspace, {"é [x] {a,b}/f.py": ""})
+    session = client.session(folder := workspace / "é [x] {a,b}", onAsk="deny")
+    assert ok(session.call("glob", pattern=f"{folder}/*.py")) == "f.py"
+
+
 def test_a_search_outside_the_workspace_asks(client, workspace):
     session = client.session(workspace, onAsk="deny")
     assert "denied" in error(session.call("glob", pattern="../*"))

@@ -62,12 +62,14 @@ def _parse(text: str) -> Rule:
     if not (match := _RULE.fullmatch(text.strip())):
         raise ValueError("write `tool` or `tool(pattern)`, such as `bash(pytest *)`")
     tool, pattern = match[1].lower(), match[2]
-    if pattern is None or (pattern := pattern.strip()) == "*":
+    if pattern is None:
         return Rule(text, tool, None)
-    if not pattern:
+    if not (pattern := pattern.strip()):
         raise ValueError(f"its pattern is empty; `{tool}` alone covers every call")
     if tool in READERS + WRITERS:
         path_pattern(pattern)
+    elif pattern == "*":
+        return Rule(text, tool, None)
     elif tool == "fetch":
         if not _HOST.fullmatch(pattern) or not pattern.isascii():
             raise ValueError("name a host in ASCII, such as `fetch(*.python.org)`")

@@ -3,7 +3,9 @@
 import itertools
 import time
 from collections import defaultdict
+from collections.abc import Callable, Coroutine
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 import anyio
@@ -106,8 +108,11 @@ class Workshop:
         return self._locks.setdefault(str(path).casefold(), anyio.Lock())
 
     def watch(self, job: Job) -> None:
+        self._start(job.watch)
+
+    def _start(self, work: Callable[..., Coroutine[Any, Any, object]], *arguments: object) -> None:
         assert self._tasks, "the workshop is not being served"
-        self._tasks.start_soon(job.watch)
+        self._tasks.start_soon(work, *arguments)
 
     def _tree(self, workspace: Path) -> Tree:
         if workspace not in self._trees:
@@ -121,3 +126,4 @@ class Workshop:
         for rank, tree in enumerate(idle):
             if rank >= MAX_IDLE_TREES or time.monotonic() - tree.used > TREE_IDLE_SECONDS:
                 del self._trees[tree.root]
+                self._start(anyio.to_thread.run_sync, tree.close)

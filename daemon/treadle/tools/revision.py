@@ -78,7 +78,7 @@ class Revision(Call):
         new, report = self.revise(old, stale)
         if len(new) > MAX_FILE_BYTES:
             raise ToolError(TOO_LARGE)
-        if old and new.count(mark := MARK.encode()) > old.count(mark):
+        if old and MARK.encode() in new:
             self._protect_keys(old, new)
         return new, report, known if stale else fingerprint(new)
 

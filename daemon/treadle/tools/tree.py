@@ -74,7 +74,7 @@ class Tree:
         self.prefix = os.path.join(root, "")
         self.followers: dict[object, Before] = {}
         self.used = time.monotonic()
-        self.too_large = False
+        self.too_large = root == root.parent  # `/` also holds devices and /proc
         self._lock = threading.Lock()
         self._watch = Watch()
         self._stamps: dict[str, bytes] = {}
@@ -90,6 +90,11 @@ class Tree:
                     self._scan()
             self.used = time.monotonic()
             return dict(self.followers.get(follower, {}))
+
+    def close(self) -> None:
+        """Stop watching. It blocks, since the kernel takes many milliseconds over that."""
+        with self._lock:
+            self._watch = Watch()
 
     def _scan(self) -> None:
         self._watch = Watch()
