@@ -80,7 +80,7 @@ def test_acpx_runs_a_prompt(daemon, model, workspace):
 @pytest.mark.peers
 def test_acpx_keeps_a_session_and_picks_a_model(daemon, model):
     daemon.write("config.toml", '[models."openai/other"]')
-    acpx = "acpx --agent 'treadle acp' --ttl 1"
+    acpx = "acpx --agent 'treadle acp' --ttl 60"
     shell(daemon, f"{acpx} --model openai/other sessions new")
     try:
         shell(daemon, f"{acpx} prompt 'Remember this'; {acpx} set-mode restrictive")
