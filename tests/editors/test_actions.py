@@ -85,7 +85,7 @@ def test_explaining_changes_nothing_unasked(editor, model, workspace):
 
 def test_a_conversation_goes_on_until_a_new_one(editor):
     first, second = (editor.execute("treadle.prompt", "Say", "hello") for _ in range(2))
-    assert [said(editor).split("\n")[0] for _ in range(2)] == ["treadle: Done."] * 2
+    assert [said(editor).split(" · ")[0] for _ in range(2)] == ["treadle: Done."] * 2
     editor.execute("treadle.new")
     third = editor.execute("treadle.prompt", "Again")
     assert first["sessionId"] == second["sessionId"] != third["sessionId"]
@@ -155,12 +155,12 @@ def test_cancel(editor, model, how):
 
 
 def test_undo(editor, model, workspace):
-    model.script(call("write", path="b.txt", content="x"), "Done.")
+    model.script(call("write", path="a.txt", content="x"), "Done.")
     editor.execute("treadle.prompt", "Go")
-    assert "Changed: b.txt" in said(editor)
+    assert "Done. · Reload to see it · Changed: a.txt" in said(editor)
     editor.execute("treadle.undo")
-    assert "Restored b.txt" in said(editor)
-    assert (workspace / "b.txt").read_text() == "bravo\n"
+    assert "Restored a.txt" in said(editor)
+    assert (workspace / "a.txt").read_text() == "alpha\n"
 
 
 def test_a_failure_is_an_error_message(editor, model):

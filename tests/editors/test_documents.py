@@ -97,6 +97,19 @@ def test_a_command_wins_over_a_clean_buffer(editor, workspace, disk):
     assert "does not exist" in editor.call("read", path="a.txt")
 
 
+@pytest.mark.parametrize("how", ["change", "reopen"])
+def test_a_reload_that_lags_behind_the_edits_loses_none_of_them(editor, disk, how):
+    editor.call("edit", path="a.txt", old="alpha", new="alpha one")
+    editor.call("edit", path="a.txt", old="one", new="one two")
+    if how == "change":
+        editor.type("a.txt", "alpha", "alpha one")
+    else:
+        editor.tell("textDocument/didClose", textDocument={"uri": editor.uri("a.txt")})
+        editor.open("a.txt", "alpha one\n")
+    editor.call("edit", path="a.txt", old="alpha", new="omega")
+    assert disk.read_text() == "omega one two\n"
+
+
 def test_a_modified_buffer_wins_over_a_command(editor, disk):
     editor.type("a.txt", "alpha", "typed")
     disk.write_text("formatted\n")
@@ -122,6 +135,17 @@ def test_saving_makes_it_clean(editor, disk):
     editor.save("a.txt")
     disk.write_text("formatted\n")
     assert editor.call("read", path="a.txt") == "formatted\n"
+
+
+def test_a_save_in_a_legacy_encoding_that_overtakes_its_change(daemon, disk):
+    disk.write_bytes(b"caf\xe9\n")
+    editor = Editor(daemon)
+    editor.open("a.txt", "café\n")
+    disk.write_bytes(b"th\xe9\n")
+    editor.type("a.txt", "caf", "th")
+    editor.tell("textDocument/didSave", textDocument={"uri": editor.uri("a.txt")})
+    editor.call("edit", path="a.txt", old="th", new="pur")
+    assert disk.read_bytes() == b"pur\xe9\n"
 
 
 def test_saving_under_another_name_does_not(editor):

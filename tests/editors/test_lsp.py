@@ -108,7 +108,7 @@ async def test_a_fix_with_a_tool_loop(lsp, workspace, model):
 
     fix, *_ = await actions_for(lsp, uri, types.Diagnostic(LINE, "Unknown word"))
     assert fix.kind == types.CodeActionKind.QuickFix
-    assert "Fixed the spelling.\nChanged: a.txt, checked" in await run(lsp, fix.command)
+    assert "Fixed the spelling. · Changed: a.txt, checked" in await run(lsp, fix.command)
 
     results = [m["content"] for m in model.requests[1]["messages"] if m["role"] == "tool"]
     assert results == ["alhpa, unsaved\n", "a.txt:1: error: Unknown word"]

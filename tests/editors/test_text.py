@@ -18,6 +18,10 @@ texts = st.lists(st.sampled_from(PIECES), max_size=20).map("".join)
 encodings = st.sampled_from(sorted(fake.WIDTHS))
 
 
+def edit(old, new, encoding="utf-16"):
+    return Text(old, encoding).edit(old.encode(), new.encode())
+
+
 def between(start, end):
     return types.Range(types.Position(*start), types.Position(*end))
 
@@ -41,17 +45,13 @@ def test_changes_land_where_the_editor_made_them(expected, encoding, data):
 @given(texts, texts, texts, texts, encodings)
 def test_an_edit_gives_the_new_text(head, old, new, tail, encoding):
     old, new = head + old + tail, head + new + tail
-    edit = converter().unstructure(Text(old, encoding).edit_to(new.encode()))
-    assert fake.edited(old, edit, encoding) == new
+    sent = converter().unstructure(edit(old, new, encoding))
+    assert fake.edited(old, sent, encoding) == new
 
 
 def test_an_edit_is_small_and_never_starts_after_the_last_line():
-    assert Text("a😀b\n", "utf-16").edit_to("a😁b\n".encode()) == types.TextEdit(
-        between((0, 1), (0, 3)), "😁"
-    )
-    assert Text("a\r\n", "utf-16").edit_to(b"a\r\nb\r\n") == types.TextEdit(
-        between((0, 1), (0, 1)), "\r\nb"
-    )
+    assert edit("a😀b\n", "a😁b\n") == types.TextEdit(between((0, 1), (0, 3)), "😁")
+    assert edit("a\r\n", "a\r\nb\r\n") == types.TextEdit(between((0, 1), (0, 1)), "\r\nb")
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
 """A file that an editor has open, and whether it holds changes that the disk does not.
 
 LSP never says so. A buffer is clean while its text is the one that it last shared with the disk,
-whatever has become of the file since, or the one that the disk holds now. Otherwise it is modified.
+or one that the disk has held since, whatever the file holds now. Otherwise it is modified.
 """
 
 import os
 import time
+from collections import deque
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from treadle.server.lsp.text import Text
 from treadle.tools.files import read_bytes
 from treadle.tools.text import is_binary, plain
 
+MAX_RECENT = 32
 SETTLED_SECONDS = 2.0
 """Within this of its last change, a file can change again and keep its timestamps."""
 
@@ -31,10 +33,48 @@ class Print(NamedTuple):
         return cls(len(data), hash(data))
 
 
-class Buffer:
-    def __init__(self, uri: str, path: Path | None, version: int, text: Text) -> None:
-        self.uri = uri
+class Disk:
+    """The texts that a file has been seen to hold. An editor may be loading any one of them."""
+
+    def __init__(self, path: Path | None) -> None:
         self.path = path
+        self.now: Print | None = None
+        self.recent: deque[Print] = deque(maxlen=MAX_RECENT)
+        """Those since the buffer last caught up, oldest first."""
+        self._stamp: tuple[int, ...] | None = None
+        self._read_at = 0.0
+
+    def moved(self) -> bool:
+        return self._stamp != self._stamp_now()
+
+    def unsettled(self) -> bool:
+        return self._stamp is not None and self._read_at - self._stamp[0] / 1e9 < SETTLED_SECONDS
+
+    def read(self) -> bytes | None:
+        """On the loop: a thread could run after the next command, and see the wrong bytes."""
+        self._stamp, self._read_at, was = self._stamp_now(), time.time(), self.now
+        try:
+            data = read_bytes(self.path or "")
+        except OSError:
+            data = None
+        self.now = None if data is None else Print.of(data)
+        if self.now and self.now != was:
+            self.recent.append(self.now)
+        return data
+
+    def _stamp_now(self) -> tuple[int, ...] | None:
+        try:
+            status = os.stat(self.path or "")
+        except OSError:
+            return None
+        return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+class Buffer:
+    def __init__(self, uri: str, disk: Disk, version: int, text: Text) -> None:
+        self.uri = uri
+        self.disk = disk
+        self.path = disk.path
         """Its real path. None if it is no file, such as `untitled:`."""
         self.version = version
         self.text = text
@@ -42,11 +82,13 @@ class Buffer:
         self.garbled = False
         """A change could not be read, so `text` is not what the editor shows."""
         self._print: Print | None = None
-        self._stamp: tuple[int, ...] | None = None
-        self._disk: Print | None = None
-        self._read_at = 0.0
-        disk = self._read()
-        self._shared = self._own_print() if self._came_from(disk) else self._disk
+        data = disk.read()
+        self._shared = disk.now
+        self._file_then = disk.now
+        """What the file held when the editor last reported anything."""
+        if self._came_from(data):
+            self._share()
+        self._notice_reload()
 
     def change(self, change: types.TextDocumentContentChangeEvent) -> None:
         if isinstance(change, types.TextDocumentContentChangePartial):
@@ -56,63 +98,53 @@ class Buffer:
             self.garbled = False
         self.changed_at, self._print = time.monotonic(), None
         # Editors report a reload as a change. It must be noticed before the disk moves on again.
-        if self._stamp != self._stamp_now():
-            self._read()
-        if self._disk != self._shared and self.holds(self._disk):
-            self._shared = self._disk
+        if self.disk.moved():
+            self.disk.read()
+        self._file_then = self.disk.now
+        self._notice_reload()
 
     def saved(self) -> None:
         """Vim also says this after `:write other`, which leaves the buffer's own file as it was."""
-        disk = self._read()
-        if disk is not None and (self._disk != self._shared or self._came_from(disk)):
-            self._shared = self._own_print()
+        data = self.disk.read()
+        if self.disk.recent and self._came_from(data):
+            self._share()
 
     def modified(self) -> bool:
-        if self.holds(self._shared):
-            return False
-        stamp = self._stamp_now()
-        if stamp != self._stamp or (stamp and self._read_at - stamp[0] / 1e9 < SETTLED_SECONDS):
-            self._read()
-        if self.holds(self._disk):
-            self._shared = self._disk
-            return False
-        return True
+        if self.disk.moved() or (self.disk.unsettled() and not self._holds(self._shared)):
+            self.disk.read()
+        self._notice_reload()
+        return not self._holds(self._shared) and not self._holds(self.disk.now)
 
     def outdated(self) -> bool:
         """The file has changed since the editor last reported anything about it."""
-        return self._stamp != self._stamp_now()
+        return self.disk.moved() or self.disk.now != self._file_then
 
-    def holds(self, text: Print | None) -> bool:
+    def _share(self) -> None:
+        self._shared, self._file_then = self._own_print(), self.disk.now
+        self.disk.recent.clear()
+
+    def _notice_reload(self) -> None:
+        """What came before the text that it took is history: going back to that is an edit."""
+        recent = self.disk.recent
+        if taken := next((text for text in recent if self._holds(text)), None):
+            self._shared = taken
+            while taken in recent:
+                recent.popleft()
+
+    def _holds(self, text: Print | None) -> bool:
         return text is not None and text.size == self.text.size and text == self._own_print()
 
     def _own_print(self) -> Print:
         self._print = self._print or Print.of(bytes(self.text))
         return self._print
 
-    def _came_from(self, disk: bytes | None) -> bool:
+    def _came_from(self, data: bytes | None) -> bool:
         """Whether an editor that loaded these bytes could be showing this text."""
-        if self.holds(self._disk):
+        if self._holds(self.disk.now):
             return True
-        if disk and (is_binary(disk) or disk.decode(errors="ignore").encode() != disk):
+        if data and (is_binary(data) or data.decode(errors="ignore").encode() != data):
             return True  # only the editor knows how it decoded, unpacked or decrypted them
-        return alike(bytes(self.text), disk or b"")
-
-    def _stamp_now(self) -> tuple[int, ...] | None:
-        try:
-            status = os.stat(self.path or "")
-        except OSError:
-            return None
-        return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
-
-    def _read(self) -> bytes | None:
-        """On the loop: a thread could run after the next command, and see the wrong bytes."""
-        self._stamp, self._read_at = self._stamp_now(), time.time()
-        try:
-            data = read_bytes(self.path or "")
-        except OSError:
-            data = None
-        self._disk = None if data is None else Print.of(data)
-        return data
+        return alike(bytes(self.text), data or b"")
 
 
 def alike(one: bytes, other: bytes) -> bool:

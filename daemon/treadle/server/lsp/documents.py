@@ -35,7 +35,7 @@ class Documents:
         return {
             buffer.path: bytes(buffer.text).decode()
             for buffer in sorted(buffers, key=lambda buffer: buffer.changed_at)
-            if buffer.path and buffer.modified() and buffer.path.is_relative_to(folder)
+            if buffer.path and buffer.path.is_relative_to(folder) and buffer.modified()
         }
 
     async def apply(self, path: Path, old: str, new: str) -> None:
@@ -43,9 +43,7 @@ class Documents:
         if found is None:
             raise ToolError(f"The user has just saved or closed the file. {REDO}")
         editor, buffer = found
-        if bytes(buffer.text) != old.encode():
-            raise ToolError(f"The user has just typed in the file. {REDO}")
-        await editor.apply(buffer, new.encode())
+        await editor.apply(buffer, old.encode(), new.encode())
 
     def diagnostics(self, under: Path) -> list[Diagnostic] | None:
         answers = (problems.under(under) for problems in self._editors.values())

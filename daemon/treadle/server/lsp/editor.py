@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+import anyio.to_thread
 from lsprotocol import types
 from pygls.uris import to_fs_path
 
 from treadle.protocol.base import Json
 from treadle.rpc.peer import Disconnected, Peer, RemoteError
-from treadle.server.lsp.buffer import Buffer, alike
+from treadle.server.lsp.buffer import Buffer, Disk, alike
 from treadle.server.lsp.documents import REDO
 from treadle.server.lsp.text import ENCODINGS, Text
 from treadle.tools.base import ToolError
@@ -51,12 +52,20 @@ class Editor:
         self.buffers: dict[str, Buffer] = {}
         """By URI."""
         self._by_name: dict[str, list[Buffer]] = {}
+        self._closed: Disk | None = None
+        """The file that was closed last, since some editors reload by closing and opening."""
         self._capabilities = capabilities
-        self._lf_only = name.lower().startswith(LF_ONLY)
+        self._name = name.lower()
         self._watchers: list[Callable[[], None]] = []
         offered = self.capability("general.positionEncodings")
         known = [e for e in offered if str(e) in ENCODINGS] if isinstance(offered, list) else []
         self.encoding: str = known[0] if known else "utf-16"
+
+    @property
+    def sync(self) -> types.TextDocumentSyncKind:
+        """Neovim's incremental changes drift from a buffer that has been emptied."""
+        kinds = types.TextDocumentSyncKind
+        return kinds.Full if self._name == "neovim" else kinds.Incremental
 
     def capability(self, dotted: str) -> Any:
         value: Any = self._capabilities
@@ -82,14 +91,19 @@ class Editor:
             why = f"It sees at most {MAX_BUFFERS:,} open documents, and not this one. Close some."
             self.say(types.MessageType.Warning, why)
             return
-        text = Text(item.text, self.encoding, self._lf_only)
-        buffer = self.buffers[item.uri] = Buffer(item.uri, real_path(item.uri), item.version, text)
+        text = Text(self._whole(item.text), self.encoding, self._name.startswith(LF_ONLY))
+        path = real_path(item.uri)
+        disk = self._closed if self._closed and self._closed.path == path else Disk(path)
+        buffer = self.buffers[item.uri] = Buffer(item.uri, disk, item.version, text)
+        self._closed = None
         self._by_name.setdefault(_folded(buffer.path), []).append(buffer)
 
     def did_change(self, params: types.DidChangeTextDocumentParams) -> None:
         if buffer := self.buffers.get(params.text_document.uri):
             buffer.version = params.text_document.version
             for change in params.content_changes:
+                if isinstance(change, types.TextDocumentContentChangeWholeDocument):
+                    change.text = self._whole(change.text)
                 buffer.change(change)
                 self.stir()
 
@@ -111,8 +125,17 @@ class Editor:
         self._by_name.clear()
         self.stir()
 
+    def _whole(self, text: str) -> str:
+        """Neovim places changes as if the last line had a line break, even where it sent none."""
+        if self._name != "neovim" or text.endswith(("\n", "\r")):
+            return text
+        return text + ("\r\n" if "\r\n" in text else "\n")
+
     def _drop(self, uri: str) -> None:
         if buffer := self.buffers.pop(uri, None):
+            self._closed = buffer.disk
+            if buffer.disk.moved():
+                buffer.disk.read()
             self._by_name[name := _folded(buffer.path)].remove(buffer)
             if not self._by_name[name]:
                 del self._by_name[name]
@@ -141,7 +164,7 @@ class Editor:
 
     # Editing
 
-    async def apply(self, buffer: Buffer, new: bytes) -> None:
+    async def apply(self, buffer: Buffer, old: bytes, new: bytes) -> None:
         """Only the editor's own report of the change counts as proof: Neovim, for one, answers
         `applied` for an edit that it has dropped as out of date."""
         if not self.capability("workspace.applyEdit"):
@@ -149,6 +172,9 @@ class Editor:
                 "The file has unsaved changes in an editor that takes no edits, so nothing was "
                 "changed. Ask the user to save it."
             )
+        edit = await anyio.to_thread.run_sync(buffer.text.edit, old, new)
+        if self.buffers.get(buffer.uri) is not buffer or bytes(buffer.text) != old:
+            raise ToolError(f"The user has just changed or closed the file. {REDO}")
         landed, since, size = False, buffer.changed_at, len(plain(new))
 
         def settled() -> bool:
@@ -157,16 +183,16 @@ class Editor:
             return landed or self.buffers.get(buffer.uri) is not buffer
 
         with self.watching(settled) as echo:
-            await self._request_edit(buffer, new)
+            await self._request_edit(buffer, edit)
             with anyio.move_on_after(ECHO_SECONDS):
                 await echo.wait()
         if not landed:
             why = "did not report it" if buffer.changed_at == since else "shows other changes"
             raise ToolError(f"The editor took the edit, but {why}. {_CHECK}")
 
-    async def _request_edit(self, buffer: Buffer, new: bytes) -> None:
+    async def _request_edit(self, buffer: Buffer, edit: types.TextEdit) -> None:
         document = types.OptionalVersionedTextDocumentIdentifier(buffer.uri, buffer.version)
-        change = types.TextDocumentEdit(document, [buffer.text.edit_to(new)])
+        change = types.TextDocumentEdit(document, [edit])
         params = types.ApplyWorkspaceEditParams(
             types.WorkspaceEdit(document_changes=[change]), label="treadle"
         )

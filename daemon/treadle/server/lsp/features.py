@@ -22,7 +22,7 @@ class Features:
             "positionEncoding": self._editor.encoding,
             "textDocumentSync": {
                 "openClose": True,
-                "change": types.TextDocumentSyncKind.Incremental.value,
+                "change": self._editor.sync.value,
                 "save": True,
             },
             "codeActionProvider": {"codeActionKinds": KINDS} if self._actions.literals else True,

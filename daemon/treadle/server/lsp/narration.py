@@ -19,7 +19,7 @@ from treadle.protocol.events import (
 )
 from treadle.protocol.outcome import Outcome
 from treadle.rpc.peer import RemoteError
-from treadle.server.lsp.editor import Editor
+from treadle.server.lsp.editor import ANSWER_SECONDS, Editor
 from treadle.server.lsp.pages import Pages
 from treadle.sessions.entry import DELTAS, Entry
 from treadle.sessions.feed import Follower
@@ -31,7 +31,7 @@ from treadle_client.view.text import Line, one_line, safe
 MAX_MESSAGE = 300
 """A longer reply, or one of several lines, opens as a document where the editor can."""
 MAX_QUESTION = 2000
-ANSWER_SECONDS = 5.0
+MAX_CHECKED = 1000
 
 _INFO, _WARNING = types.MessageType.Info, types.MessageType.Warning
 _LEVELS = {"success": _INFO, "cancelled": _INFO, "failed": types.MessageType.Error}
@@ -70,9 +70,8 @@ class Narration:
             return
         finally:
             self._session.feed.unfollow(self._follower)
-        summary = words(outcome_lines(outcome.model_dump()))
-        self._progress(types.WorkDoneProgressEnd(message=summary.rpartition("\n")[2]))
-        await self._conclude(outcome, summary)
+        self._progress(types.WorkDoneProgressEnd(message=outcome.status))
+        await self._conclude(outcome)
 
     def cancel(self) -> None:
         self._session.cancel(self._run_id)
@@ -138,14 +137,21 @@ class Narration:
             decision = offered.get(str(chosen), "deny")
             self._session.approvals.answer(question.permission_id, decision)
 
-    async def _conclude(self, outcome: Outcome, summary: str) -> None:
+    async def _conclude(self, outcome: Outcome) -> None:
         reply = safe(outcome.reply.replace("\r\n", "\n").strip())
         long = len(reply) > MAX_MESSAGE or "\n" in reply
         # After a change, the code is what the user wants to see.
         if long and not outcome.changed_files and await self._pages.show(reply, "md"):
             reply = ""
-        level = _LEVELS.get(outcome.status, _WARNING)
-        self._editor.say(level, f"{reply}\n{summary}".strip())
+        parts = [reply, *(safe(text) for _, text in outcome_lines(outcome.model_dump()))]
+        if any(self._is_behind(name) for name in outcome.changed_files[:MAX_CHECKED]):
+            parts.insert(1, "Reload to see it")
+        self._editor.say(_LEVELS.get(outcome.status, _WARNING), " · ".join(filter(None, parts)))
+
+    def _is_behind(self, name: str) -> bool:
+        """Not every editor watches its files."""
+        buffers = self._editor.buffers_of(self._session.workspace / name)
+        return any(buffer.outdated() and not buffer.modified() for buffer in buffers)
 
 
 def _in_full(question: PermissionRequested) -> str:
