@@ -1,8 +1,7 @@
 /** Which session this window is in, and what a prompt does there. */
 
 import * as vscode from "vscode";
-import { ResponseError } from "vscode-jsonrpc";
-import type { Link } from "./link";
+import { refused, type Link } from "./link";
 import type { Standing, ToView } from "./messages";
 import {
   INVALID_PARAMS,
@@ -185,8 +184,4 @@ export class Conversation {
   private announce(): void {
     this.updates.fire({ type: "standing", standing: this.standing });
   }
-}
-
-function refused(error: unknown, code: number): boolean {
-  return error instanceof ResponseError && error.code === code;
 }

@@ -6,6 +6,7 @@ import type { FileChange, Question } from "./protocol";
 
 const PROPOSAL = "treadle-proposal";
 const EDIT = "treadle-edit";
+const SCHEMES = [PROPOSAL, EDIT];
 
 /** The question whose diff this is. */
 export function questionAt(uri: unknown): string | undefined {
@@ -13,54 +14,66 @@ export function questionAt(uri: unknown): string | undefined {
 }
 
 export class Diffs implements vscode.Disposable {
+  /** By URI. It holds one question's diffs and one edit's, and no other diff of ours stays open. */
   private readonly texts = new Map<string, string>();
-  private shown?: string;
+  /** VS Code restores tabs after a reload, and must not take their empty texts for new ones. */
+  private readonly epoch = Date.now();
+  private asked?: string;
   private edits = 0;
   private readonly registered = vscode.Disposable.from(
-    ...[PROPOSAL, EDIT].map((scheme) =>
+    ...SCHEMES.map((scheme) =>
       vscode.workspace.registerTextDocumentContentProvider(scheme, {
         provideTextDocumentContent: (uri) => this.texts.get(uri.toString()) ?? "",
       }),
     ),
   );
 
-  /** Open the first question's diff, once, and close those of questions that are over. */
-  async follow(questions: Question[]): Promise<void> {
-    const [first] = questions;
-    if (first?.permissionId === this.shown) return;
-    this.shown = first?.permissionId;
-    if (first) await this.propose(first);
-    await this.closeAnswered();
+  /** Show the first question's diff, once. */
+  async follow([first]: Question[]): Promise<void> {
+    if ((first?.permissionId ?? "") !== this.asked) await this.propose(first);
   }
 
-  async propose({ permissionId, changes = [] }: Question): Promise<void> {
-    for (const change of changes) await this.show(PROPOSAL, permissionId, change, "proposed");
+  propose(question: Question | undefined): Promise<void> {
+    this.asked = question?.permissionId ?? "";
+    return this.show(PROPOSAL, this.asked, question?.changes ?? [], "proposed");
   }
 
   showEdit(change: FileChange): Promise<void> {
-    return this.show(EDIT, `${Date.now()}-${this.edits++}`, change, "edit");
+    return this.show(EDIT, String(this.edits++), [change], "edit");
   }
 
   dispose(): void {
     this.registered.dispose();
   }
 
-  private async show(scheme: string, id: string, change: FileChange, what: string): Promise<void> {
-    const sides = Object.entries({ old: change.oldText ?? "", new: change.newText }).map(
-      ([fragment, text]) => {
-        const uri = vscode.Uri.file(change.path).with({ scheme, query: id, fragment });
+  private async show(
+    scheme: string,
+    id: string,
+    changes: FileChange[],
+    what: string,
+  ): Promise<void> {
+    for (const uri of this.texts.keys()) if (uri.startsWith(`${scheme}:`)) this.texts.delete(uri);
+    const opening = changes.map(({ path, oldText, newText }) => {
+      const sides = [oldText ?? "", newText].map((text, side) => {
+        const uri = vscode.Uri.file(path).with({
+          scheme,
+          query: id,
+          fragment: `${this.epoch}-${side}`,
+        });
         this.texts.set(uri.toString(), text);
         return uri;
-      },
-    );
-    const title = `${basename(change.path)} (${what})`;
-    const options = { preserveFocus: true, preview: false };
-    await vscode.commands.executeCommand("vscode.diff", ...sides, title, options);
-  }
-
-  private async closeAnswered(): Promise<void> {
-    const over = (uri: vscode.Uri) => uri.scheme === PROPOSAL && uri.query !== this.shown;
-    for (const uri of this.texts.keys()) if (over(vscode.Uri.parse(uri))) this.texts.delete(uri);
+      });
+      const options = { preserveFocus: true, preview: false };
+      return vscode.commands.executeCommand(
+        "vscode.diff",
+        ...sides,
+        `${basename(path)} (${what})`,
+        options,
+      );
+    });
+    await Promise.all(opening);
+    const over = (uri: vscode.Uri) =>
+      SCHEMES.includes(uri.scheme) && !this.texts.has(uri.toString());
     const tabs = vscode.window.tabGroups.all
       .flatMap((group) => group.tabs)
       .filter(({ input }) => input instanceof vscode.TabInputTextDiff && over(input.modified));

@@ -27,6 +27,7 @@ export function activate(context: vscode.ExtensionContext): void {
   async function draft(...blocks: Block[]): Promise<void> {
     await executeCommand(`${CHAT}.focus`);
     panel.post({ type: "draft", blocks });
+    panel.post({ type: "focus" });
   }
 
   /** From a diff's title bar it answers that diff's question, and otherwise the one on show. */
@@ -91,7 +92,7 @@ export function activate(context: vscode.ExtensionContext): void {
       case "proceed":
         return conversation.request("run/proceed", { seq: session?.gateSeq });
       case "review":
-        return session?.questions[0] && diffs.propose(session.questions[0]);
+        return diffs.propose(session?.questions[0]);
       case "diff":
         return diffs.showEdit(message.change);
       case "open":

@@ -3,7 +3,12 @@
 import { spawn } from "node:child_process";
 import { homedir } from "node:os";
 import * as vscode from "vscode";
-import { createMessageConnection, type MessageConnection } from "vscode-jsonrpc/node";
+import {
+  createMessageConnection,
+  ErrorCodes,
+  ResponseError,
+  type MessageConnection,
+} from "vscode-jsonrpc/node";
 import { CAPABILITIES, shareDocuments } from "./documents";
 import type { Results, SessionEvent } from "./protocol";
 
@@ -24,7 +29,13 @@ export class Link implements vscode.Disposable {
   private delay = FIRST_RETRY_MS;
 
   async request<M extends keyof Results>(method: M, params: object = {}): Promise<Results[M]> {
-    return (await this.connect()).sendRequest(method, params);
+    const connection = await this.connect();
+    try {
+      return await connection.sendRequest(method, params);
+    } catch (error) {
+      if (!refused(error, ErrorCodes.PendingResponseRejected)) throw error;
+      throw new Error("The connection to the daemon was lost.");
+    }
   }
 
   connect(): Promise<MessageConnection> {
@@ -71,6 +82,10 @@ export class Link implements vscode.Disposable {
   }
 }
 
+export function refused(error: unknown, code: number): boolean {
+  return error instanceof ResponseError && error.code === code;
+}
+
 interface Relay {
   ready: Promise<MessageConnection>;
   ended: Promise<{ reason: string; stopped?: boolean }>;
@@ -78,8 +93,9 @@ interface Relay {
 }
 
 function startRelay(deliver: (event: SessionEvent) => void): Relay {
-  const setting = vscode.workspace.getConfiguration("treadle").get<string>("path")?.trim();
-  const program = (setting || "treadle").replace(/^~(?=\/)/, homedir);
+  // The user's own value, whether or not VS Code has yet applied the setting's scope.
+  const setting = vscode.workspace.getConfiguration("treadle").inspect<string>("path")?.globalValue;
+  const program = (setting?.trim() || "treadle").replace(/^~(?=\/)/, homedir);
   // Not in the workspace, whose files would choose the program through a relative PATH entry or a
   // version manager's shim.
   const child = spawn(program, ["stdio"], { cwd: homedir() });

@@ -20,7 +20,7 @@ export interface Standing {
 export type ToView =
   | { type: "event"; event: SessionEvent }
   | { type: "standing"; standing: Standing }
-  | { type: "clear" }
+  | { type: "clear" | "focus" }
   | { type: "draft"; blocks: Block[] };
 
 export type Button = "cancel" | "reconnect" | "pickModel" | "pickMode" | "settings";

@@ -38,9 +38,9 @@ export class Panel implements vscode.WebviewViewProvider {
       </html>`;
   }
 
-  /** A page that is not there yet asks for a replay when it is, so only drafts wait for it. */
+  /** A page that is not there yet asks for a replay when it is, so events need not wait for it. */
   post(message: ToView): void {
-    if (!this.view && message.type !== "draft") return;
+    if (!this.view && message.type !== "draft" && message.type !== "focus") return;
     this.outbox.push(message);
     if (!this.resting) this.flush();
   }

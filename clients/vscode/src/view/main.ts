@@ -4,6 +4,7 @@ import type { ToView } from "../messages";
 import { Cards } from "./cards";
 import { Composer } from "./composer";
 import { button, element, fill, host } from "./dom";
+import { Scroller } from "./scroller";
 import { promptBox, Transcript } from "./transcript";
 
 const WELCOME =
@@ -23,11 +24,11 @@ const page = element(
   steering,
   working,
 );
-const scroller = element("main", "end", page);
+const scroller = new Scroller(page);
 const cards = new Cards();
-const composer = new Composer(() => (scroller.scrollTop = 0));
+const composer = new Composer(() => scroller.follow());
 earlier.hidden = working.hidden = true;
-document.body.append(scroller, cards.root, composer.root);
+document.body.append(scroller.root, cards.root, composer.root);
 
 function receive(message: ToView): void {
   switch (message.type) {
@@ -36,12 +37,13 @@ function receive(message: ToView): void {
     case "clear": {
       const old = transcript;
       transcript = new Transcript();
-      return old.root.replaceWith(transcript.root);
+      old.root.replaceWith(transcript.root);
+      return scroller.follow();
     }
     case "draft":
-      composer.add(message.blocks);
-      if (document.hasFocus()) composer.focus();
-      return;
+      return composer.add(message.blocks);
+    case "focus":
+      return composer.focus();
     case "standing": {
       const { standing } = message;
       earlier.hidden = !standing.earlier;

@@ -24,6 +24,13 @@ export class Markdown {
     this.unread += delta;
   }
 
+  replace(text: string): void {
+    this.root.replaceChildren();
+    this.turnSheet();
+    this.tail = "";
+    this.unread = text;
+  }
+
   draw(): void {
     const text = this.unread.replaceAll("\r", "");
     this.unread = "";
@@ -36,13 +43,17 @@ export class Markdown {
       this.filled += settled.length;
       if (this.filled > SHEET) {
         this.sheet.classList.add("full");
-        this.sheet = this.root.appendChild(element("div", "sheet"));
-        this.filled = 0;
+        this.turnSheet();
       }
     }
     const tail = render(this.tail);
     this.drawn = [...tail.childNodes];
     this.sheet.append(tail);
+  }
+
+  private turnSheet(): void {
+    this.sheet = this.root.appendChild(element("div", "sheet"));
+    this.filled = 0;
   }
 }
 
@@ -61,7 +72,9 @@ function split(text: string): [string, string] {
   const last = blocks.at(-1);
   const start = last?.map?.[0] || starts(1).findLast(isItem)?.map?.[0];
   if (start) return at(start);
-  // One block fills the tail. Its first lines are said again, so that the rest is of the same kind.
+  const end = last?.map?.[1];
+  if (end && end < lines.length - 1) return at(end);
+  // One open block fills the tail. Its first lines are said again, so that the rest is of the same kind.
   const opening = { fence: 1, table_open: 2 }[last?.type ?? ""] ?? 0;
   const again = lines.slice(0, opening).map((line) => `${line.slice(0, MAX_TAIL / 8)}\n`);
   const breaks = [text.lastIndexOf("\n", text.length - 2), text.lastIndexOf(" ")];

@@ -1,12 +1,18 @@
 /** Turns a session's events into the chat's page. */
 
-import type { EventOf, Kind, Outcome, Prompt, SessionEvent } from "../protocol";
+import type { EventOf, Outcome, Prompt, SessionEvent } from "../protocol";
 import { blocksOf, blockText, count, outcomeText } from "../words";
 import { Call } from "./call";
 import { button, element } from "./dom";
 import { Markdown } from "./markdown";
 
 const MAX_FILES = 20;
+
+type Part = EventOf<"message/update" | "message/replaced">;
+
+function keyOf({ runId, index, kind }: Part): string {
+  return `${runId} ${index} ${kind}`;
+}
 
 export class Transcript {
   readonly root = element("div", "transcript");
@@ -31,7 +37,7 @@ export class Transcript {
         this.message(place, event).add(event.delta);
         break;
       case "message/replaced":
-        this.message(place, event, true).add(event.text);
+        this.message(place, event).replace(event.text);
         break;
       case "tool/started": {
         const call = new Call(event);
@@ -64,24 +70,16 @@ export class Transcript {
     this.stale.clear();
   }
 
-  private message(
-    place: HTMLElement,
-    { runId, index, kind }: { runId?: string; index: number; kind: Kind },
-    afresh = false,
-  ): Markdown {
-    const key = `${runId} ${index} ${kind}`;
-    const old = this.messages.get(key);
-    const message = old && !afresh ? old : new Markdown();
-    if (!old) {
+  private message(place: HTMLElement, part: Part): Markdown {
+    let message = this.messages.get(keyOf(part));
+    if (!message) {
+      this.messages.set(keyOf(part), (message = new Markdown()));
+      const summary = element("summary", "", "Reasoning");
       const { root } = message;
-      const folded = kind === "reasoning";
       place.append(
-        folded ? element("details", "dim", element("summary", "", "Reasoning"), root) : root,
+        part.kind === "text" ? root : element("details", "reasoning dim", summary, root),
       );
-    } else if (afresh) {
-      old.root.replaceWith(message.root);
     }
-    this.messages.set(key, message);
     this.stale.add(message);
     return message;
   }
