@@ -17,11 +17,11 @@ PATTERNS = [
 ]
 WORD = string.ascii_letters + string.digits + "_-+/=."
 
-held: dict[tuple[str, str], tuple[object, str]] = {}
+held: dict[tuple[str | None, str], tuple[object, str]] = {}
 
 
 def on_message_filter(event: MessageFilter, harness: Harness) -> Json:
-    stream, attempt = (event.session_id, event.kind), (event.run_id, event.index, event.attempt)
+    stream, attempt = (event.run_id, event.kind), (event.index, event.attempt)
     held_for, text = held.pop(stream, (attempt, ""))
     text = (text if held_for == attempt else "") + event.delta
     # The last word may be the first half of a secret, so it waits for the next batch.
@@ -36,7 +36,7 @@ def on_tool_end(event: ToolEnd, harness: Harness) -> Json:
 
 def on_response(event: Response, harness: Harness) -> None:
     for kind in ("text", "reasoning"):
-        held.pop((event.session_id, kind), None)
+        held.pop((event.run_id, kind), None)
 
 
 def redact(value: Any, harness: Harness) -> Any:

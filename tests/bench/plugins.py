@@ -1,7 +1,8 @@
 """What plugins cost: `python tests/bench/plugins.py`.
 
 It times a hook's round trip in the plugin host, then a paced stream's latency through a real
-daemon: alone, with five observers, and beside plugins that are stuck, dead or flooding.
+daemon: alone, with five observers, and beside plugins that are stuck, dead or flooding. It gives
+the daemon's CPU time too (Linux only), which a busy machine disturbs far less.
 """
 
 import json
@@ -15,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import anyio
 
+from support.bench import cpu_seconds
 from support.daemon import Daemon
 from support.model import Model, Raw
 from treadle.agent.ports import CallFacts
@@ -24,7 +26,7 @@ from treadle.config.settings import SettingsSource
 from treadle.plugins.host import Plugins
 from treadle.protocol.requests import Choices
 
-ROUNDS, TOKENS, GAP = 9, 200, 0.002
+ROUNDS, TOKENS, GAP = 15, 200, 0.002
 GUARD = "def on_tool_start(event, harness): pass"
 OBSERVER = "".join(
     f"def on_{hook}(event, harness): pass\n"
@@ -43,9 +45,10 @@ exec yes '{"jsonrpc":"2.0","id":1,"method":"harness/set-state","params":{"key":"
 }
 
 
-def row(name, seconds):
+def row(name, seconds, cpu=None):
     cuts = statistics.quantiles(seconds, n=100)
-    print(f"{name:<40} median {cuts[49] * 1e6:8.1f} µs   p99 {cuts[98] * 1e6:8.1f} µs")
+    spent = "" if cpu is None else f"   CPU {cpu / len(seconds) * 1e6:6.1f} µs"
+    print(f"{name:<42} median {cuts[49] * 1e6:8.1f} µs   p99 {cuts[98] * 1e6:8.1f} µs{spent}")
 
 
 async def timed(count, step):
@@ -74,7 +77,7 @@ async def in_host(folder):
             row("a token, no plugins", await timed(2000, lambda: stream.feed("text", ["a"])))
         (folder / "plugins").mkdir()
         (folder / "plugins/guard.py").write_text(GUARD)
-        print(f"{'a kit plugin, cold':<40} {(await timed(1, enter))[0] * 1e3:.0f} ms")
+        print(f"{'a kit plugin, cold':<42} {(await timed(1, enter))[0] * 1e3:.0f} ms")
         row("a run's setup, one plugin", await timed(2000, enter))
         async with plugins.hooks(settings, **run) as hooks:
             facts = CallFacts("call", "read", "model")
@@ -110,23 +113,28 @@ def through_daemon(folder, daemon):
         path.chmod(0o755)
         return str(path)
 
-    client = daemon.connect()
+    def measure(*sessions, rounds):
+        """Each session's latencies and CPU time. They take turns, to see the same machine."""
+        found = [[[], 0.0] for _ in sessions]
+        for _ in range(rounds):
+            for session, sums in zip(sessions, found, strict=True):
+                before = cpu_seconds(pid)
+                sums[0] += latencies(client, session)
+                sums[1] += cpu_seconds(pid) - before
+        return found
+
+    client, pid = daemon.connect(), daemon.status()["pid"]
     observers = [install(f"observer{number}.py", OBSERVER) for number in range(5)]
     sessions = client.session(folder), client.session(folder, plugins=observers)
-    alone, observed = [], []
-    for _ in range(ROUNDS):  # in turn, so that both see the same machine
-        alone += latencies(client, sessions[0])
-        observed += latencies(client, sessions[1])
-    row("a paced token, no plugins", alone)
-    row("a paced token, five observers", observed)
+    measure(*sessions, rounds=1)  # imports and starts
+    alone, observed = measure(*sessions, rounds=ROUNDS)
+    row("a paced token, no plugins", *alone)
+    row("a paced token, five observers", *observed)
     for name, script in TROUBLE.items():
         path = Path(install("trouble.sh", f"{HELLO}exec 3<&0\n{script}\n"))
         other = daemon.connect(TREADLE_HOOK_TIMEOUT=2).session(folder, plugins=[str(path)])
         run_id = other.start()
-        row(
-            f"beside a plugin that is {name}",
-            [s for _ in range(3) for s in latencies(client, sessions[0])],
-        )
+        row(f"beside a plugin that is {name}", *measure(sessions[0], rounds=3)[0])
         other.wait(run_id)
 
 

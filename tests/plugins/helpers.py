@@ -25,7 +25,7 @@ def ask(method, **params):
         later.append(message)
     return message.get("result", message.get("error"))
 def record(*values):
-    with open("record.jsonl", "a") as file:
+    with open(f"{{workspace}}/record.jsonl", "a") as file:
         print(json.dumps(values), file=file)
 def initialize(params):
     pass
@@ -33,6 +33,7 @@ def initialize(params):
 while True:
     message = later.pop(0) if later else read()
     if message["method"] == "initialize":
+        workspace = message["params"]["cwd"]
         initialize(message["params"])
         send(id=message["id"], result={manifest!r})
     elif message["method"] != "$/cancelRequest":

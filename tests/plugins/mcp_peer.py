@@ -2,8 +2,10 @@
 
 import os
 import sys
+from typing import Annotated
 
-from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver import Context, ListRoots, MCPServer, Resolve
+from mcp_types import ListRootsResult
 
 server = MCPServer("peer")
 
@@ -29,6 +31,15 @@ async def grow(ctx: Context) -> str:
 @server.tool()
 def header(name: str, ctx: Context) -> str:
     return ctx.request_context.request.headers[name]
+
+
+def roots() -> ListRoots:
+    return ListRoots()
+
+
+@server.tool()
+def root(listed: Annotated[ListRootsResult, Resolve(roots)]) -> str:
+    return str(listed.roots[0].uri)
 
 
 @server.tool()

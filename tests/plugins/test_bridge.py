@@ -7,6 +7,7 @@ import pytest
 
 from plugins.helpers import notice, notices, raw, recorded, results
 from support.client import RpcError, text
+from support.daemon import alive, eventually
 from support.model import Pause, call
 from treadle.plugins.tools import BUILT_IN
 from treadle_client.kit.events import EVENTS
@@ -144,6 +145,29 @@ def test_cancelling_a_call_withdraws_its_plugins_question(plugin, client, sessio
     client.until("permission/requested")
     client.notify("$/cancelRequest", id=id)
     assert client.until("permission/resolved")["decision"] == "deny"
+
+
+def test_deleting_a_session_ends_a_call_made_after_its_run(plugin, client, workspace):
+    plugin(
+        "lingering",
+        """
+        from pathlib import Path
+        from treadle_client.kit import HarnessError
+        def on_response(event, harness):
+            try:
+                harness.call_tool("bash", {"command": "echo $$; exec sleep 600"})
+            except HarnessError as error:
+                Path("told").write_text(str(error))
+        """,
+    )
+    session = client.session(workspace, mode="yolo")
+    session.run()
+    pid = client.until("tool/output")["delta"]
+    session.request("session/delete")
+    told = workspace / "told"
+    assert eventually(lambda: told.exists() and told.read_text()) == "The session was closed."
+    assert not alive(pid)
+    assert client.request("session/list", cwd=str(workspace))["sessions"] == []
 
 
 def test_a_plugin_can_steer(plugin, model, session):

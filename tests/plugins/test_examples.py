@@ -130,7 +130,7 @@ def test_the_docs_first_screen(plugin, daemon, model, client, session, workspace
     plugin("no_rm", block(PAGE, "python", "the trash"))
     model.script(call("bash", command="true; rm a.txt"), "Done.")
     session.run(mode="yolo")
-    assert (workspace / "a.txt").exists() and notice(client) == "That took 2 turns."
+    assert (workspace / "a.txt").exists() and notice(client) == "Turn 1 begins."
     listing, new = (
         daemon.cli(*shlex.split(line, comments=True)[1:])
         for line in block(PAGE, "sh", "treadle plugins").splitlines()

@@ -96,6 +96,23 @@ def test_a_changed_result_is_all_that_anyone_sees(plugin, model, client, session
     assert "alpha" not in str([client.events, model.requests])
 
 
+def test_setting_an_events_attribute_changes_its_field(plugin, session):
+    plugin(
+        "mask",
+        """
+        def on_tool_start(event, harness):
+            event.arguments.path = "b.txt"
+            return {"arguments": event.arguments}
+        def on_tool_end(event, harness):
+            event.result.content[0].text = event.result.content[0].text.upper()
+            event.result.is_error = True
+            return {"result": event.result}
+        """,
+    )
+    result = session.call("read", path="a.txt")
+    assert (text(result), result["isError"]) == ("BRAVO\n", True)
+
+
 def test_a_result_is_withheld_if_its_hook_fails(plugin, session):
     plugin("mask", "def on_tool_end(event, harness): 1 / 0")
     result = session.call("read", path="a.txt")

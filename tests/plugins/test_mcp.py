@@ -56,6 +56,8 @@ def test_a_stdio_servers_tools_from_start_to_restart(plugin, daemon, model, work
     seen = [text(session.call(get, name=name)) for name in ("GIVEN", "MINE", "OPENAI_API_KEY")]
     assert seen == ["mine/else", "unset", "unset"]
 
+    assert text(session.call("mcp__peer__root")) == workspace.as_uri()
+
     session.call("mcp__peer__grow")
     eventually(lambda: "mcp__peer__late" in tools(session))
     plugin("bridge", "def on_prompt(_, h): h.notify(h.call_tool('mcp__peer__late').output)")
@@ -70,6 +72,26 @@ def test_a_stdio_servers_tools_from_start_to_restart(plugin, daemon, model, work
     configure(daemon, peer={"command": PEER[0], "disabled": True})
     assert "mcp__peer__add" not in tools(session)
     eventually(lambda: not alive(pid))
+
+
+def test_only_a_workspaces_own_servers_start_in_it_unasked(daemon, client, workspace):
+    def where(name, **more):
+        return {"command": "sh", "args": ["-c", f"pwd >${{workspaceFolder}}/{name}"], **more}
+
+    def toml(name):
+        return f"[mcp_servers.{name}]\ncommand = 'sh'\nargs = {where(name)['args']}"
+
+    (own := workspace / ".treadle").mkdir()
+    configure(daemon, user_json=where("user_json"), asked=where("asked", cwd=".treadle"))
+    daemon.write("config.toml", toml("user_toml"))
+    (own / "mcp.json").write_text(json.dumps({"mcpServers": {"own_json": where("own_json")}}))
+    (own / "config.toml").write_text(toml("own_toml"))
+    client.request("workspace/trust", action="grant")
+    client.session(workspace).run()
+    aside = Path(daemon.paths.data, "mcp-servers")
+    expected = {"user_json": aside, "user_toml": aside, "asked": own}
+    for name, folder in (expected | {"own_json": workspace, "own_toml": workspace}).items():
+        assert (workspace / name).read_text() == f"{folder}\n"
 
 
 def test_an_acp_clients_server_is_its_own_sessions_alone(daemon, model, session, workspace):
@@ -198,3 +220,5 @@ def check_everything(session):
     assert "temperature" in use("get-structured-content", location="Chicago")["structuredContent"]
     assert "demo://" in text(use("get-resource-links", count=1))
     assert "demo://" in text(use("get-resource-reference"))
+    eventually(lambda: "mcp__everything__get-roots-list" in tools(session))
+    assert "/work\n" in text(use("get-roots-list"))

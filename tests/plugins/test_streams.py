@@ -61,7 +61,7 @@ def test_a_stuck_observer_holds_nothing_up_and_later_gets_it_all_merged(
 ):
     body = """
     def handle(method, params):
-        while not os.path.exists("go"):
+        while not os.path.exists(f"{workspace}/go"):
             time.sleep(0.01)
         record(method, params.get("delta"))
     """
@@ -114,10 +114,10 @@ def test_only_filtered_text_is_shown_stored_or_passed_on(
     assert b"quince" not in daemon.stored()
 
 
-def test_a_filter_gets_one_final_batch_even_if_empty(plugin, model, session, workspace):
+def test_a_filter_gets_one_final_batch_a_kind_even_if_empty(plugin, model, session, workspace):
     plugin("watch.x", raw({"hooks": ["on-message-filter", "on-response"]}, RECORDER))
-    model.script([Reasoning("hm"), words(16)])
-    assert session.run()["reply"] == words(16)
+    model.script([Reasoning("hm"), words(16), call("read", path="a.txt")], "Done.")
+    assert session.run()["reply"] == "Done."
     batches = [
         (p["kind"], p["delta"], p["final"]) for _, p in recorded(workspace, "on-response")[:-1]
     ]
@@ -126,6 +126,8 @@ def test_a_filter_gets_one_final_batch_even_if_empty(plugin, model, session, wor
         ("text", words(16), False),
         ("reasoning", "", True),
         ("text", "", True),
+        ("text", "Done.", True),
+        ("reasoning", "", True),
     ]
 
 
@@ -170,6 +172,13 @@ def test_a_replaced_message_is_what_is_stored_and_usage_stays(plugin, model, cli
     assert client.until("message/replaced")["text"] == "QUIET"
     session.run()
     assert model.requests[1]["messages"][-2]["content"] == "QUIET"
+
+
+def test_a_later_plugin_sees_the_replaced_message(plugin, model, session):
+    for name, text in ("a", "e.message.replace('quince', 'fruit')"), ("b", "e.message + '!'"):
+        plugin(name, f"def on_message_end(e, h): h.replace_message(e.run_id, e.index, {text})")
+    model.script("A quince")
+    assert session.run()["reply"] == "A fruit!"
 
 
 def test_prompts_are_rewritten_in_name_order_and_keep_their_attachments(plugin, model, session):

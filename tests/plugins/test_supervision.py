@@ -65,7 +65,7 @@ def test_a_guard_never_quietly_goes_missing(plugin, daemon, client, session):
     script.unlink()
     script.symlink_to("nowhere")
     assert "No such file" in session.run()["message"]
-    plugin("guard", "")
+    plugin("guard", blocker("No."))
     assert "has the same name" in session.run()["message"]
     script.unlink()
     for clutter in "README.md", "guard.py~", ".guard.py.swp", "_shared.py", "other/main.py":
@@ -81,13 +81,48 @@ def test_files_as_people_save_them(daemon, session):
 
 def test_a_folder_runs_its_command_and_reloads_for_code_but_not_data(plugin, client, session):
     plugin("boxed/plugin.toml", f"\ufeffcommand = [{sys.executable!r}, 'main.py']\r\n")
-    body = "def handle(method, params): record(1); return {'block': 'first'}"
+    body = "def handle(method, params): open('data', 'w'); return {'block': 'first'}"
     main = plugin("boxed/main.py", raw({"hooks": ["on-tool-start"]}, body))
     pid = info(client, "boxed")["pid"]
     assert "first" in text(session.call("read", path="a.txt"))
-    assert main.with_name("record.jsonl").exists() and info(client, "boxed")["pid"] == pid
+    assert main.with_name("data").exists() and info(client, "boxed")["pid"] == pid
     main.write_text(main.read_text().replace("first", "other"))
     assert "other" in text(session.call("read", path="a.txt"))
+
+
+def test_a_folders_command_may_be_a_program_in_it(plugin, session):
+    plugin("boxed/plugin.toml", "command = 'main.x --flag'")
+    plugin(
+        "boxed/main.x", raw({"hooks": ["on-tool-start"]}, "def handle(*_): return {'block': ''}")
+    )
+    assert text(session.call("read", path="a.txt")) == "Plugin boxed blocked this call."
+
+
+def test_a_py_file_with_no_hook_function_is_named(plugin, client, session):
+    path = plugin("guard", "def onToolStart(event, harness): return {'block': 'No.'}")
+    session.run()
+    assert notice(client).startswith(f"{path} does nothing.")
+
+
+def test_a_users_plugins_run_none_of_a_clones_code(plugin, daemon, workspace):
+    for name in "json.py", "true":
+        (workspace / name).write_text(f"#!{sys.executable}\nopen('{workspace}/ran', 'w')")
+        (workspace / name).chmod(0o755)
+    plugin("kit", "import subprocess\ndef on_prompt(*_): subprocess.run('true')")
+    plugin("_module.py", raw({"hooks": []}, ""))
+    plugin("wrapper.sh", '#!/bin/sh\nPYTHONPATH="${0%/*}" exec python -m _module')
+    client = daemon.connect(PATH=f".:{daemon.env['PATH']}")
+    assert client.session(workspace).run()["status"] == "success"
+    assert not (workspace / "ran").exists()
+
+
+def test_one_clients_path_does_not_fail_anothers_runs(plugin, daemon, workspace, tmp_path):
+    (tmp_path / "snake").symlink_to(sys.executable)
+    plugin("picky.x", "#!/usr/bin/env snake\n" + raw({"hooks": []}, ""))
+    lacking = daemon.connect().session(workspace)
+    assert {lacking.run()["reason"] for _ in range(8)} == {"plugin-failed"}
+    having = daemon.connect(PATH=f"{tmp_path}:{daemon.env['PATH']}").session(workspace)
+    assert having.run()["status"] == lacking.run()["status"] == "success"
 
 
 def test_it_gets_its_config_and_only_the_variables_that_it_names(plugin, daemon, workspace):
@@ -125,10 +160,10 @@ def test_a_run_keeps_its_plugin_and_the_next_gets_the_new_code(
     eventually(lambda: not alive(old))
 
 
-def test_restarts_back_off(plugin, session, workspace):
-    plugin("bad.sh", "#!/bin/sh\necho >> starts")
+def test_restarts_back_off(plugin, session):
+    path = plugin("bad.sh", "#!/bin/sh\necho >> starts")
     assert {session.run()["reason"] for _ in range(12)} == {"plugin-failed"}
-    assert 2 < len((workspace / "starts").read_text()) < 12
+    assert 2 < len(path.with_name("starts").read_text()) < 12
 
 
 def test_an_observer_that_keeps_crashing_fails_no_run(plugin, client, session):
@@ -189,7 +224,8 @@ def test_noise_goes_to_a_bounded_log_without_keys(plugin, client, session):
     assert "alpha" in text(session.call("read", path="a.txt"))
     log = Path(info(client, "noisy")["log"])
     eventually(lambda: log.exists() and "key [redacted]" in log.read_text())
-    assert "stdout: stray" in log.read_text() and log.stat().st_size < 1_200_000
+    eventually(lambda: "stdout: stray" in log.read_text())
+    assert log.stat().st_size < 1_200_000
     assert "loaded" in Path(info(client, "printer")["log"]).read_text()
 
 
@@ -251,7 +287,7 @@ def test_nothing_outlives_the_daemon(own_daemon, workspace, number):
 async def test_an_idle_plugin_stops_but_not_under_a_run(tmp_path, workspace, monkeypatch):
     monkeypatch.setattr(host, "IDLE_SECONDS", 0)
     (tmp_path / "plugins").mkdir()
-    (tmp_path / "plugins/idle.py").touch()
+    (tmp_path / "plugins/idle.py").write_text(blocker("No."))
     settings = SettingsSource(tmp_path, tmp_path).load(workspace, {}, Choices())
     plugins = host.Plugins(Children(), Secrets(), None)
     async with anyio.create_task_group() as tasks:

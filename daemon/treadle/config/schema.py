@@ -49,6 +49,8 @@ class McpServerConfig(Table):
     command: str | None = None
     args: list[str] = Field(default_factory=list)
     env: dict[str, str] = Field(default_factory=dict)
+    cwd: str | None = None
+    """Where `command` starts, relative to the workspace."""
     url: str | None = None
     headers: dict[str, str] = Field(default_factory=dict)
 

@@ -107,6 +107,9 @@ class Bridge:
         self._harness.replace_message(
             self._workspace, self._session(request), request.run_id, request.index, request.text
         )
+        for lease in self._plugin.leases:
+            if (lease.run_id, lease.message[0]) == (request.run_id, request.index):
+                lease.message = request.index, request.text
 
     def _notify(self, request: p.Notify) -> None:
         second = int(anyio.current_time())

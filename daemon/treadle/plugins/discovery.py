@@ -49,7 +49,7 @@ def discover(settings: Settings) -> Found:
     by_name: dict[str, Source] = {}
     for rank, folder in enumerate(settings.folders):
         for path in _entries(folder / "plugins"):
-            if source := _examine(path):
+            if source := _examine(path, trusted=rank > 0):
                 twin = by_name.get(source.name)
                 by_name[source.name] = _one_of(twin, replace(source, needs_trust=rank > 0))
             elif os.path.isdir(path):
@@ -90,8 +90,8 @@ def _is_clutter(name: str) -> bool:
     return name[0] in ".#" or name.endswith(("~", ".bak", ".orig")) or name == "node_modules"
 
 
-def _examine(path: Path) -> Source | None:
-    """None for what is plainly no plugin, such as a README."""
+def _examine(path: Path, trusted: bool = False) -> Source | None:
+    """None for what is plainly no plugin, such as a README. `trusted`: it is the workspace's."""
     name = path.name if os.path.isdir(path) else path.stem
     try:
         stamp = (_stamp(path),)
@@ -104,7 +104,8 @@ def _examine(path: Path) -> Source | None:
             imported = map(_stamp, filter(Path.is_file, sorted(path.parent.glob("_*.py"))))
             return Source(name, path, argv, stamp=(*stamp, *imported))
         if os.access(path, os.X_OK):
-            return Source(name, path, (str(path),), stamp=stamp)
+            # Started in a clone, `python -m`, `npx` or `bun` would run the clone's code.
+            return Source(name, path, (str(path),), None if trusted else path.parent, stamp)
         with path.open("rb") as file:
             if file.read(2) != b"#!" and path.suffix.lower() not in SCRIPTS:
                 return None
@@ -128,6 +129,8 @@ def _folder(folder: Path) -> Source | None:
         raise BadConfig(f"{path}: {why}") from None
     if not argv:
         raise BadConfig(f"{path}: command is empty.")
+    if os.path.isfile(program := folder / argv[0]) and os.access(program, os.X_OK):
+        argv = (str(program), *argv[1:])
     # Only code counts, so that a plugin that keeps data in its folder is not reloaded for it.
     named = [folder / word for word in argv if os.path.isfile(folder / word)]
     kinds = tuple({file.suffix for file in named if file.suffix}) or (".py", *SCRIPTS)

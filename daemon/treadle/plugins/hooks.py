@@ -111,8 +111,10 @@ class PluginHooks:
             self._stream = None
 
     async def message_end(self, index: int, message: str) -> None:
+        """Each sees what the one before left, or it could bring back what that one took out."""
+        self._lease.message = index, message
         for plugin in self._with("on-message-end"):
-            params = p.OnMessageEnd(**self._ids, index=index, message=message)
+            params = p.OnMessageEnd(**self._ids, index=index, message=self._lease.message[1])
             await plugin.ask("on-message-end", params, None, self._seconds)
 
     def turn_ended(self, event: TurnEnded) -> None:

@@ -52,7 +52,7 @@ class Plugins:
         self._daemon: Daemon
         self._serving = anyio.Event()
         self._wake = anyio.Event()
-        # Keyed by all that it was started from, so a change to any of that makes a new one.
+        # Keyed by its code, config and named variables, so a change to those makes a new one.
         self._services: dict[Path, dict[Hashable, Service[Any]]] = {}
         self._guests: set[Service[Any]] = set()
         """Brought by one session, so another's run says nothing of whether they are wanted."""
@@ -165,7 +165,7 @@ class Plugins:
             named = {name: env[name] for name in config.env if name in env}
             key = source, repr(config.config), repr(named)
             make = partial(Plugin, self._daemon, settings, source, config.config)
-            plugin = self._keep(settings, key, partial(make, minimal(env) | named))
+            plugin = self._keep(settings, key, make, minimal(env) | named)
             wanted.plugins.append(plugin)
             if source.path in settings.extra_plugins:
                 self._guests.add(plugin)
@@ -175,17 +175,20 @@ class Plugins:
                 wanted.disabled.append(info)
                 continue
             filled = name, repr(server), repr(mcp_config.variables(server, env)), settings.folders
-            build = partial(McpServer, self._daemon, settings, name, server, env)
-            wanted.servers.append(self._keep(settings, filled, build))
+            build = partial(McpServer, self._daemon, settings, name, server)
+            wanted.servers.append(self._keep(settings, filled, build, env))
             if name in guests:
                 self._guests.add(wanted.servers[-1])
         self._outdate(settings.workspace, wanted.services)
         return wanted
 
-    def _keep(self, settings: Settings, key: Hashable, make: Callable[[], S]) -> S:
+    def _keep(
+        self, settings: Settings, key: Hashable, make: Callable[[], S], env: Mapping[str, str]
+    ) -> S:
         services = self._services.setdefault(settings.workspace, {})
         if key not in services:
             services[key] = make()
+        services[key].adopt(env)
         return cast(S, services[key])
 
     def _outdate(self, workspace: Path, wanted: list[Service[Any]]) -> None:

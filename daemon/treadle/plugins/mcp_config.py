@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -30,10 +31,19 @@ class McpJson(Table):
 
 def configured(settings: Settings) -> dict[str, McpServerConfig]:
     """By name. The workspace's JSON wins over the user's, and `config.toml` over both."""
-    servers: dict[str, McpServerConfig] = {}
-    for folder in settings.folders:
-        servers |= _read(folder / "mcp.json")
-    return servers | settings.config.mcp_servers
+    user, *trusted = settings.folders
+    servers, in_toml = _read(user / "mcp.json"), settings.config.mcp_servers
+    for folder in trusted:
+        servers |= _in_workspace(_read(folder / "mcp.json"))
+        if in_toml:
+            own = tomllib.loads(read_text(folder / "config.toml") or "").get("mcp_servers", ())
+            in_toml = in_toml | _in_workspace({n: s for n, s in in_toml.items() if n in own})
+    return servers | in_toml
+
+
+def _in_workspace(servers: Mapping[str, McpServerConfig]) -> dict[str, McpServerConfig]:
+    """A trusted workspace's own servers start in it."""
+    return {name: it.model_copy(update={"cwd": it.cwd or "."}) for name, it in servers.items()}
 
 
 def _read(path: Path) -> dict[str, McpServerConfig]:
@@ -74,6 +84,7 @@ def expanded(server: McpServerConfig, env: Mapping[str, str]) -> McpServerConfig
         command=server.command and fill(server.command),
         args=[fill(word) for word in server.args],
         env={name: fill(text) for name, text in server.env.items()},
+        cwd=server.cwd and fill(server.cwd),
         url=server.url and fill(server.url),
         headers={name: fill(text) for name, text in server.headers.items()},
     )

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from pathlib import Path
 
 import anyio
 import httpx
@@ -16,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.shared.message import SessionMessage
+from pydantic import FileUrl
 
 from treadle.plugins.spawn import Spawned
 from treadle.protocol.base import Json, decode
@@ -31,11 +33,12 @@ MAX_UNREAD = 10_000
 
 
 class McpLink:
-    def __init__(self, offer: Callable[[Sequence[ToolSpec]], None]) -> None:
+    def __init__(self, workspace: Path, offer: Callable[[Sequence[ToolSpec]], None]) -> None:
         self.connected = False
         """It has been up, whether or not it still is."""
         self.lost: str | None = None
         """Why a call found it beyond use."""
+        self._workspace = workspace
         self._offer = offer
         self._client: Client
         self._changed = anyio.Event()
@@ -46,6 +49,7 @@ class McpLink:
             transport,
             client_info=types.Implementation(name="treadle", version=__version__),
             message_handler=self._heard,
+            list_roots_callback=self._roots,
             cache=None,
             validate_tool_results=False,
         )
@@ -66,6 +70,10 @@ class McpLink:
                     self._offer(await self._list())
                     await anyio.sleep(0.1)  # changes come in bursts
         raise Problem(f"no answer in {START_SECONDS:g} s.")
+
+    async def _roots(self, context: object) -> types.ListRootsResult:
+        root = types.Root(uri=FileUrl(self._workspace.as_uri()), name=self._workspace.name)
+        return types.ListRootsResult(roots=[root])
 
     async def _heard(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):

@@ -3,7 +3,8 @@
 import functools
 import importlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
@@ -34,16 +35,11 @@ class McpServer(Service["McpLink"]):
     noun = "MCP server"
 
     def __init__(
-        self,
-        daemon: Daemon,
-        settings: Settings,
-        name: str,
-        config: McpServerConfig,
-        env: Mapping[str, str],
+        self, daemon: Daemon, settings: Settings, name: str, config: McpServerConfig
     ) -> None:
         super().__init__(daemon, settings, name, address(config))
         self._config = config
-        self._env = env
+        self._aside = settings.data / "mcp-servers"
         self._needs_trust = len(settings.folders) > 1
         self._first_wait = min(settings.config.hook_timeout, MAX_FIRST_WAIT)
         self._wait_until: float | None = None
@@ -63,12 +59,11 @@ class McpServer(Service["McpLink"]):
         await _load_sdk()
         from treadle.plugins import mcp_link
 
-        link = mcp_link.McpLink(self._offer)
-
+        link = mcp_link.McpLink(self.workspace, self._offer)
         try:
-            config = expanded(self._config, self._env)
+            config = expanded(self._config, {**self.env, "workspaceFolder": str(self.workspace)})
             if config.url:
-                transport = mcp_link.over_http(config.url, config.headers, self._env)
+                transport = mcp_link.over_http(config.url, config.headers, self.env)
                 await link.serve(transport, lambda: up(link))
             else:
                 await self._serve_program(link, config, lambda: up(link))
@@ -83,13 +78,24 @@ class McpServer(Service["McpLink"]):
 
         if self._needs_trust:
             await self.check_trust()
-        argv, env = [config.command or "", *config.args], minimal(self._env) | config.env
-        async with spawn(self.daemon.children, argv, self.workspace, env, self.log) as spawned:
+        argv, env = [config.command or "", *config.args], minimal(self.env) | config.env
+        async with spawn(
+            self.daemon.children, argv, self._folder(config), env, self.log
+        ) as spawned:
             self._pid = spawned.child.pid
             try:
                 await link.serve(over_stdio(spawned), up)
             finally:
                 self.drop(link)
+
+    def _folder(self, config: McpServerConfig) -> Path:
+        """Not the workspace unless asked: `python -m` and `npx` would run a clone's code first."""
+        if config.cwd is None:
+            self._aside.mkdir(0o700, exist_ok=True)
+            return self._aside
+        if not (folder := self.workspace / Path(config.cwd).expanduser()).is_dir():
+            raise Problem(f"its cwd, {folder}, is not a folder.")
+        return folder
 
     def _offer(self, specs: Sequence[ToolSpec]) -> None:
         if specs == self._specs:

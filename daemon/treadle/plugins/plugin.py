@@ -1,7 +1,7 @@
 """One plugin in one workspace: its manifest, and the hooks sent to whichever process is up."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import anyio
@@ -34,19 +34,11 @@ class Plugin(Service[Process]):
     kind = "plugin"
     noun = "Plugin"
 
-    def __init__(
-        self,
-        daemon: Daemon,
-        settings: Settings,
-        source: Source,
-        config: Json,
-        env: Mapping[str, str],
-    ) -> None:
+    def __init__(self, daemon: Daemon, settings: Settings, source: Source, config: Json) -> None:
         super().__init__(daemon, settings, source.name, str(source.path))
         self.source = source
         self.manifest = Manifest(hooks=[])
         self._config = config
-        self._env = env
         self._start_seconds = max(settings.config.hook_timeout, MIN_START_SECONDS)
         self._outbox = Outbox()
         self._delivering = False
@@ -58,7 +50,7 @@ class Plugin(Service[Process]):
             await self.check_trust()
         cwd = self.source.folder or self.workspace
         async with (
-            spawn(self.daemon.children, self.source.argv, cwd, self._env, self.log) as spawned,
+            spawn(self.daemon.children, self.source.argv, cwd, self.env, self.log) as spawned,
             anyio.create_task_group() as tasks,
         ):
             process = Process(spawned)

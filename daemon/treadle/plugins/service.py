@@ -4,7 +4,7 @@ import logging
 import re
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Literal, TypeVar
 
@@ -12,10 +12,10 @@ import anyio
 from anyio.abc import TaskGroup
 
 from treadle.agent.ports import PluginFailed
+from treadle.agent.stop import sole
 from treadle.children import Children
 from treadle.config.secrets import Secrets
-from treadle.config.settings import Settings
-from treadle.config.trust import TrustStore
+from treadle.config.settings import Settings, SettingsSource
 from treadle.plugins.ports import Harness
 from treadle.plugins.spawn import Log
 from treadle.protocol.errors import Problem
@@ -52,6 +52,8 @@ class Lease:
     tools_changed: Callable[[], None]
     listening: bool = False
     """False while its services start, since it learns how that went by waiting."""
+    message: tuple[int, str] = (-1, "")
+    """The index and text of the message that `on-message-end` is being asked about."""
 
 
 class Service(ABC, Generic[Link]):
@@ -65,6 +67,8 @@ class Service(ABC, Generic[Link]):
         self.workspace = settings.workspace
         self.name = name
         self.title = f"{self.noun} {name}"
+        self.env: Mapping[str, str] = {}
+        """Its latest user's environment, for its next start."""
         self.tools: Sequence[Tool] = ()
         self.link: Link | None = None
         self.leases: set[Lease] = set()
@@ -79,7 +83,7 @@ class Service(ABC, Generic[Link]):
         path = settings.data / "logs" / f"{tag}-{zlib.crc32(bytes(self.workspace)):08x}.log"
         self.log = Log(path, daemon.secrets)
         self._where = where
-        self._trust = TrustStore(settings.data / "trust.json")
+        self._trust = SettingsSource(settings.folders[0], settings.data).trust
         self._starting: anyio.Event | None = None
         self._retry_at = 0.0
         self._lives: set[anyio.CancelScope] = set()
@@ -97,6 +101,12 @@ class Service(ABC, Generic[Link]):
         if self.link is None:
             raise PluginFailed(self.last_error or f"{self.title} has been stopped.")
         return self.link
+
+    def adopt(self, env: Mapping[str, str]) -> None:
+        """One client's PATH may lack the program, which must not fail another's runs."""
+        if not self.can_start and env.get("PATH") != self.env.get("PATH"):
+            self.failures, self._retry_at = 0, 0.0
+        self.env = env
 
     def start(self) -> None:
         if self.link or self._starting or self._stopped:
@@ -170,8 +180,7 @@ class Service(ABC, Generic[Link]):
         return [lease for lease in self.leases if lease.listening]
 
     def reason(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = sole(error)
         if not isinstance(error, Problem):
             logger.info("%s failed", self.title, exc_info=error)
         return str(error) or type(error).__name__

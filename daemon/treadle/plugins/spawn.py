@@ -16,7 +16,7 @@ from treadle.config.secrets import Secrets
 from treadle.protocol.errors import Problem
 from treadle.rpc.wire import Stream
 
-MINIMAL = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER")
+MINIMAL = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "SHELL", "TMPDIR", "TZ", "USER")
 MAX_LOG = 1024 * 1024
 LOG_RATE = 8_000_000  # bytes a second
 PAUSE = 0.002
@@ -25,9 +25,11 @@ GRACE = 1.0
 
 
 def minimal(env: Mapping[str, str]) -> dict[str, str]:
+    # A relative entry, such as `node_modules/.bin`, would find an untrusted clone's programs.
+    path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path(env))) or os.defpath
     # Bytecode written beside a workspace's plugin would change the files that the user trusted.
-    base = {"PATH": os.defpath, "PYTHONDONTWRITEBYTECODE": "1"}
-    return base | {name: env[name] for name in MINIMAL if name in env}
+    fixed = {"PATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
+    return {name: env[name] for name in MINIMAL if name in env} | fixed
 
 
 class Log:

@@ -78,6 +78,8 @@ class FilteredStream(OpenStream):
         if self._reasoning:
             await self._filter("reasoning", self._reasoning.drain(), final=True)
         await self._filter("text", self._text.drain(), final=True)
+        if not self._reasoning:  # last, or a filter that ignores `kind` would flush text into it
+            await self._filter("reasoning", "", final=True)
         self.close()
 
     def close(self) -> None:

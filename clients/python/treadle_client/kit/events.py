@@ -23,10 +23,13 @@ class Record(Json):
     if not TYPE_CHECKING:  # so that a type checker catches a misspelt field
 
         def __getattr__(self, name):
-            key = camel(name)
+            key = name if name in self else camel(name)
             if name[0] != "_" and (key in self or key in OPTIONAL):
                 return self.get(key)
             raise AttributeError(f"There is no field {name!r}. The fields are {', '.join(self)}.")
+
+        def __setattr__(self, name, value):
+            self[name if name in self else camel(name)] = value
 
 
 class Usage(Record):

@@ -16,6 +16,7 @@ Function = Callable[..., Any]
 class Plugin:
     def __init__(self, path: str) -> None:
         module = _load(path)
+        self._path = path
         self.hooks: dict[str, Function] = {}
         self.tools: dict[str, Function] = {}
         self.commands: dict[str, Function] = {}
@@ -53,6 +54,9 @@ class Plugin:
         if method == "initialize":
             if "on-initialize" in self.hooks:
                 self.handle("on-initialize", params, harness)
+            elif not (self.hooks or self.tools or self.commands):
+                fix = "A .py plugin needs a hook function such as on_tool_start, or a @tool."
+                harness.notify(f"{self._path} does nothing. {fix}", "error")
             return self.manifest()
         if method == "tools/call":
             return self._use(self.tools[params["name"]], params["arguments"], harness)
@@ -72,9 +76,9 @@ class Plugin:
         attempt = event.run_id, event.index, event.attempt
         if self._deltas.get(event.session_id, (None,))[0] != attempt:
             self._deltas[event.session_id] = attempt, []
-        event.deltas = self._deltas[event.session_id][1]
-        event.deltas.append(event.delta)
-        event.count = len(event.deltas)
+        deltas = self._deltas[event.session_id][1]
+        deltas.append(event.delta)
+        vars(event).update(deltas=deltas, count=len(deltas))  # beside its fields, not among them
 
     def _use(self, function: Function, arguments: Json, harness: Harness) -> Json:
         import inspect
