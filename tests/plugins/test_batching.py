@@ -41,12 +41,12 @@ def test_merging_keeps_each_sessions_text_and_boundaries_in_order(steps):
         if step == "turn":
             turns[session] = []
             sent[session] += "|"
-            outbox.put("on-turn-start", OnTurnStart(session_id=session, index=0), merge=True)
+            outbox.put("on-turn-start", OnTurnStart(session_id=session, index=0))
         elif step == "text":
             (told := turns[session]).append(f"{number},")
             sent[session] += told[-1]
             update = Update(session, None, 0, 0, told, len(told) - 1, len(told))
-            outbox.put("on-message-update", update, merge=number % 5 > 0)
+            outbox.put("on-message-update", update)
         elif outbox:
             take()
     while outbox:

@@ -127,9 +127,8 @@ class Plugin(Service[Process]):
     def tell(self, method: str, params: Shape | Update) -> None:
         """Send a notification, now or when the plugin can take it. Never waits."""
         process = self.link
-        behind = process is None or process.peer.wire.congested
-        self._outbox.put(method, params, merge=behind or self._delivering)
-        if process and not behind and not self._delivering:
+        self._outbox.put(method, params)
+        if process and not process.peer.wire.congested and not self._delivering:
             self._send_one(process)
         elif len(self._outbox) > MAX_WAITING:
             self._outbox.clear()

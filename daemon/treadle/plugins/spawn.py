@@ -21,6 +21,7 @@ MAX_LOG = 1024 * 1024
 LOG_RATE = 8_000_000  # bytes a second
 PAUSE = 0.002
 SHARE = 0.05  # of the daemon's time, for one program's flood
+STRAY_SECONDS = 0.1  # stray lines share a write, which costs more than reading them
 GRACE = 1.0
 
 
@@ -54,7 +55,7 @@ class Log:
 
     def stray(self, line: bytes) -> None:
         if not self._strays:
-            asyncio.get_running_loop().call_soon(self._write_strays)
+            asyncio.get_running_loop().call_later(STRAY_SECONDS, self._write_strays)
         self._strays.append(b"stdout: %b\n" % line)
 
     def _write_strays(self) -> None:

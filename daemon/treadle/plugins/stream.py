@@ -48,8 +48,8 @@ class OpenStream:
         at, told = self._attempt, self._told
         told.append(batch)
         end = len(told)
+        update = Update(at.session_id, at.run_id, at.index, at.number, told, end - 1, end)
         for plugin in at.observers:
-            update = Update(at.session_id, at.run_id, at.index, at.number, told, end - 1, end)
             plugin.tell("on-message-update", update)
 
 
