@@ -97,8 +97,10 @@ def test_a_command_wins_over_a_clean_buffer(editor, workspace, disk):
     assert "does not exist" in editor.call("read", path="a.txt")
 
 
-@pytest.mark.parametrize("how", ["change", "reopen"])
+@pytest.mark.parametrize("how", ["change", "reopen", "slow reopen"])
 def test_a_reload_that_lags_behind_the_edits_loses_none_of_them(editor, disk, how):
+    if how == "slow reopen":
+        editor.tell("textDocument/didClose", textDocument={"uri": editor.uri("a.txt")})
     editor.call("edit", path="a.txt", old="alpha", new="alpha one")
     editor.call("edit", path="a.txt", old="one", new="one two")
     if how == "change":
@@ -106,6 +108,7 @@ def test_a_reload_that_lags_behind_the_edits_loses_none_of_them(editor, disk, ho
     else:
         editor.tell("textDocument/didClose", textDocument={"uri": editor.uri("a.txt")})
         editor.open("a.txt", "alpha one\n")
+        editor.open("a.txt", "alpha one\n")  # Neovim may load one text twice
     editor.call("edit", path="a.txt", old="alpha", new="omega")
     assert disk.read_text() == "omega one two\n"
 

@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from editors.fake import span
 from editors.neovim import PLUGIN, TRANSCRIPT, Neovim
 from support.client import text
 from support.daemon import eventually
@@ -124,6 +125,17 @@ def test_quick_edits_to_a_reloading_buffer_all_land(nvim, model, workspace):
     nvim.until("transcript", "success")
     expected = " ".join(map(str, range(50))) + " alpha"
     assert (nvim.text(), (workspace / "a.txt").read_text()) == (expected, expected + "\n")
+
+
+def test_an_edit_to_the_text_before_a_reload_is_refused(nvim, workspace):
+    version = nvim.lua("return vim.lsp.util.buf_versions[1]")
+    (workspace / "a.txt").write_text("reloaded\n")
+    nvim.command("checktime")
+    document = {"uri": (workspace / "a.txt").as_uri(), "version": version}
+    change = {"textDocument": document, "edits": [{"range": span(0), "newText": "late "}]}
+    apply = "return require('treadle.documents').apply(nil, ..., { client_id = 1 })"
+    assert not nvim.lua(apply, {"edit": {"documentChanges": [change]}})["applied"]
+    assert nvim.text() == "reloaded"
 
 
 def test_a_code_action_runs_in_the_panel(nvim, model):

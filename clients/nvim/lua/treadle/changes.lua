@@ -57,8 +57,12 @@ function M.track(client, buf)
       state.head = math.min(state.head or first, first)
       state.tail = math.min(state.tail or count, count == 1 and 0 or math.max(count - last, 0))
     end,
-    on_reload = function() -- the client opens it again
-      state.has, state.head, state.tail = api.nvim_buf_line_count(buf), nil, nil
+    -- The client opens it again under the same version, which an edit to the old text could bear.
+    on_reload = function()
+      state.has = api.nvim_buf_line_count(buf)
+      state.head, state.tail = 0, state.has
+      vim.lsp.util.buf_versions[buf] = api.nvim_buf_get_changedtick(buf)
+      vim.schedule(M.flush)
     end,
     on_detach = function()
       tracked[buf] = nil

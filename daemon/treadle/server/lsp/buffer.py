@@ -39,8 +39,10 @@ class Disk:
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self.now: Print | None = None
+        self.shared: Print | None = None
+        """The buffer's text when it last caught up."""
         self.recent: deque[Print] = deque(maxlen=MAX_RECENT)
-        """Those since the buffer last caught up, oldest first."""
+        """Those since then, oldest first."""
         self._stamp: tuple[int, ...] | None = None
         self._read_at = 0.0
 
@@ -83,11 +85,12 @@ class Buffer:
         """A change could not be read, so `text` is not what the editor shows."""
         self._print: Print | None = None
         data = disk.read()
-        self._shared = disk.now
         self._file_then = disk.now
         """What the file held when the editor last reported anything."""
         if self._came_from(data):
             self._share()
+        elif not self._holds(disk.shared):
+            disk.shared = disk.now
         self._notice_reload()
 
     def change(self, change: types.TextDocumentContentChangeEvent) -> None:
@@ -110,24 +113,24 @@ class Buffer:
             self._share()
 
     def modified(self) -> bool:
-        if self.disk.moved() or (self.disk.unsettled() and not self._holds(self._shared)):
+        if self.disk.moved() or (self.disk.unsettled() and not self._holds(self.disk.shared)):
             self.disk.read()
         self._notice_reload()
-        return not self._holds(self._shared) and not self._holds(self.disk.now)
+        return not self._holds(self.disk.shared) and not self._holds(self.disk.now)
 
     def outdated(self) -> bool:
         """The file has changed since the editor last reported anything about it."""
         return self.disk.moved() or self.disk.now != self._file_then
 
     def _share(self) -> None:
-        self._shared, self._file_then = self._own_print(), self.disk.now
+        self.disk.shared, self._file_then = self._own_print(), self.disk.now
         self.disk.recent.clear()
 
     def _notice_reload(self) -> None:
         """What came before the text that it took is history: going back to that is an edit."""
         recent = self.disk.recent
         if taken := next((text for text in recent if self._holds(text)), None):
-            self._shared = taken
+            self.disk.shared = taken
             while taken in recent:
                 recent.popleft()
 

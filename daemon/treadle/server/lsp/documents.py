@@ -57,6 +57,8 @@ class Documents:
         return await problems.new_errors(path, before) if problems else []
 
     def _modified(self, path: Path) -> "tuple[Editor, Buffer] | None":
+        for editor in self._editors:
+            editor.glance(path)
         found = [(editor, buffer) for editor in self._editors for buffer in editor.buffers_of(path)]
         if any(buffer.garbled for _, buffer in found):
             raise ToolError("The editor's text of this file is unknown. Ask the user to reopen it.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -23,11 +24,13 @@ MAX_BUFFERS = 10_000
 ANSWER_SECONDS = 10.0
 ECHO_SECONDS = 3.0
 """For the `didChange` that follows an applied edit, which editors hold back while a user types."""
-
-_CHECK = "Read the file again to see whether the change is there."
+RELOAD_SECONDS = 5.0
+"""Some editors reload a file by closing it and opening it again."""
 
 LF_ONLY = ("neovim", "eglot", "helix", "emacs")
 """Against the spec, these count a stray CR as a character, and not as a line break."""
+
+_CHECK = "Read the file again to see whether the change is there."
 
 Spawn = Callable[[Callable[[], Awaitable[None]]], None]
 """Starts a task that ends with the connection."""
@@ -53,7 +56,7 @@ class Editor:
         """By URI."""
         self._by_name: dict[str, list[Buffer]] = {}
         self._closed: Disk | None = None
-        """The file that was closed last, since some editors reload by closing and opening."""
+        self._closed_at = 0.0
         self._capabilities = capabilities
         self._name = name.lower()
         self._watchers: list[Callable[[], None]] = []
@@ -93,7 +96,7 @@ class Editor:
             return
         text = Text(self._whole(item.text), self.encoding, self._name.startswith(LF_ONLY))
         path = real_path(item.uri)
-        disk = self._closed if self._closed and self._closed.path == path else Disk(path)
+        disk = self._reloading(path) or Disk(path)
         buffer = self.buffers[item.uri] = Buffer(item.uri, disk, item.version, text)
         self._closed = None
         self._by_name.setdefault(_folded(buffer.path), []).append(buffer)
@@ -131,11 +134,19 @@ class Editor:
             return text
         return text + ("\r\n" if "\r\n" in text else "\n")
 
+    def _reloading(self, path: Path | None) -> Disk | None:
+        recent = time.monotonic() - self._closed_at < RELOAD_SECONDS
+        return self._closed if self._closed and recent and self._closed.path == path else None
+
+    def glance(self, path: Path | None) -> None:
+        """Note what a file holds while its buffer is closed for a reload."""
+        if (disk := self._reloading(path)) and disk.moved():
+            disk.read()
+
     def _drop(self, uri: str) -> None:
         if buffer := self.buffers.pop(uri, None):
-            self._closed = buffer.disk
-            if buffer.disk.moved():
-                buffer.disk.read()
+            self._closed, self._closed_at = buffer.disk, time.monotonic()
+            self.glance(buffer.path)
             self._by_name[name := _folded(buffer.path)].remove(buffer)
             if not self._by_name[name]:
                 del self._by_name[name]
