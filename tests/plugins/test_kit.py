@@ -89,6 +89,15 @@ def test_updates_merge_only_behind_a_slow_observer(monkeypatch):
     assert deltas_seen() == ["|", "ab", "|", "cd"]
 
 
+def test_a_filter_does_not_wait_for_its_own_plugins_updates(monkeypatch):
+    monkeypatch.setattr(lanes, "COURTESY", 600)
+    filtered = threading.Event()
+    runner = lanes.Lanes(lambda job: filtered.set() if job.id else filtered.wait())
+    runner.add(lanes.Job("on-message-update", {}, None))
+    runner.add(lanes.Job("on-message-filter", {}, 1))
+    assert filtered.wait(30)
+
+
 @pytest.mark.parametrize("name", ["", "../up", "_hidden", "a b", "TAKEN"])
 def test_a_new_plugin_needs_a_fit_and_free_name(tmp_path, name):
     (tmp_path / "taken.sh").touch()

@@ -53,6 +53,8 @@ class Lanes:
     def _answer(self, job: Job) -> None:
         with self._changed:
             while (lane := self._lanes.get(job.session)) and lane[0].arrived <= job.arrived:
+                if (lane[-1].method, job.method) == ("on-message-update", "on-message-filter"):
+                    break  # each batch would wait for the last, and the stream go at its pace
                 if not self._changed.wait(lane[0].arrived + COURTESY - time.monotonic()):
                     break
         self._run(job)
