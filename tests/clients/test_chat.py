@@ -4,7 +4,7 @@ import json
 import stat
 
 from clients.terminal import Terminal
-from support.model import Pause, call
+from support.model import PATIENCE, Pause, call
 
 CTRL_C, CTRL_D, OPEN_EDITOR = "\x03", "\x04", "\x18\x05"
 
@@ -62,6 +62,24 @@ def test_a_days_work(daemon, model, workspace):
     history = daemon.home / "data/chat-history"
     assert stat.S_IMODE(history.stat().st_mode) == 0o600
     assert "+Change it." in history.read_text()
+
+
+def test_a_wrong_id_keeps_the_session_and_ctrl_c_stops_compacting(daemon, model, session):
+    model.script("word " * 2000, "word " * 2000, pause := Pause(), "Still here.")
+    session.run("One")
+    session.run("Two")
+    with Terminal(daemon, "--continue") as chat:
+        chat.expect("/help")
+        chat.type("/resume nope\r/compact\r")
+        chat.expect("no session")
+        chat.expect("working… Ctrl-C cancels")
+        assert pause.reached.wait(PATIENCE)
+        chat.type(CTRL_C)
+        chat.expect("Cancelled.")
+        assert pause.hung_up.wait(PATIENCE)
+        chat.type("Three\r")
+        chat.expect("Still here.")
+    assert "One" in json.dumps(model.requests[-1])
 
 
 def test_it_takes_up_a_waiting_session_and_survives_the_daemon(own_daemon, model, workspace):

@@ -119,7 +119,10 @@ async def test_a_refusal_is_raised_as_itself(daemon, model):
             await client.run("Go.", budget={"dollars": 1})
     with pytest.raises(DaemonError):
         await client.run("Go.")
+    with pytest.raises(ValueError, match="only in its session"):
+        await client.run("Go.", key="k")
     assert model.requests == []
+    assert daemon.connect().request("session/list", cwd=str(daemon.cwd))["sessions"] == []
 
 
 async def test_a_dead_daemon_is_a_clear_error(own_daemon, model):

@@ -2,12 +2,10 @@
 
 import json
 import signal
-import subprocess
 
 import pytest
 
 from clients.terminal import Terminal
-from support.daemon import TREADLE
 from support.model import Cut, Pause, Raw, call
 
 PRICED = '[models."openai/test"]\ninput_usd = 100\noutput_usd = 100\n'
@@ -114,16 +112,32 @@ def test_a_session_is_not_taken_to_another_workspace(daemon, model, session):
 def test_a_retry_is_announced_and_starts_a_new_line(daemon, model):
     model.script(["Half a", Cut()], "Whole.")
     done = daemon.cli("run", "Go.")
-    assert done.stdout == "Half a\nWhole.\n"
-    assert "withdrawn" in done.stderr
+    assert done.stdout == "Half a\n[The text above was withdrawn.]\nWhole.\n"
 
 
-def test_only_a_file_gets_escape_sequences(daemon, model, workspace):
+def test_a_pipe_gets_the_exact_text_and_a_terminal_a_safe_one(daemon, model):
     model.script("a\x1b[2Jb\r\n")
-    assert daemon.cli("run", "Go.", input=b"").stdout.decode() == "a␛[2Jb\r\n"
-    with open(workspace.parent / "reply", "wb") as file:
-        subprocess.run([TREADLE, "run", "Go."], stdout=file, cwd=workspace, env=daemon.env)
-    assert (workspace.parent / "reply").read_bytes() == b"a\x1b[2Jb\r\n"
+    assert daemon.cli("run", "Go.", input=b"").stdout == b"a\x1b[2Jb\r\n"
+    with Terminal(daemon, "run", "Go.") as terminal:
+        assert terminal.wait() == 0
+    assert "a␛[2Jb\n" in terminal.text
+
+
+def test_a_session_with_no_prompt_is_not_the_latest(daemon, model, client, workspace):
+    daemon.cli("run", "First.")
+    client.session(workspace)
+    daemon.cli("run", "--continue", "Second.")
+    assert "First." in json.dumps(model.requests[-1])
+
+
+def test_a_queued_run_says_what_it_waits_for(daemon, model, session):
+    model.script(TOUCH, "Done.")
+    session.start()
+    session.client.until("permission/requested")
+    with daemon.spawn("run", "--continue", "Next.") as process:
+        assert b"Queued behind a run that is waiting" in process.stderr.readline()
+        daemon.cli("deny")
+        assert process.wait() == 0
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])

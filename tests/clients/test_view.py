@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from treadle.protocol.events import Mode
-from treadle.protocol.outcome import Stage, Status
+from treadle.protocol.outcome import Outcome, Stage, Status, Usage
 from treadle.protocol.requests import Effort
 from treadle_client.chat import markdown
 from treadle_client.chat.markdown import MarkdownStream, draw
+from treadle_client.chat.transcript import Transcript
 from treadle_client.cli import arguments
 from treadle_client.cli.follow import EXIT_STATUSES
 from treadle_client.messages import Messages
@@ -105,6 +106,49 @@ def test_a_long_block_is_drawn_once_in_bounded_parts(kind, monkeypatch):
     assert rows[-1] == "end"
     assert max(sizes) <= markdown.MAX_OPEN
     assert sum(sizes) < 1.1 * len(text)
+
+
+@pytest.mark.parametrize("kind", LONG)
+def test_a_burst_is_shown_whole_and_only_its_end_is_drawn(kind, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(markdown, "MAX_BURST", 1000)
+    monkeypatch.setattr(
+        markdown, "draw", lambda text, *a: sizes.append(len(text)) or draw(text, *a)
+    )
+    rows = streamed([LONG[kind] + "\n\n**end**"])
+    assert re.findall(r"w(\d+)w", "\n".join(rows)) == [str(number) for number in range(1200)]
+    assert rows[-1] == "end"
+    assert sum(sizes) < 1000 + 2 * markdown.MAX_OPEN
+
+
+def told(*events):
+    view = Transcript(lambda: 80, colour=False)
+    for method, fields in events:
+        view.see(method, {"runId": "r", "index": 0, "kind": "text"} | fields)
+    view.end_reply()
+    return [row for row in view.take_rows() if row], view.status()
+
+
+def turn_ended(usd):
+    return "turn/ended", {"model": "m", "context": None, "usage": {"costUsd": usd}}
+
+
+def test_a_replacement_is_told_apart_and_costs_no_other_turn_its_text():
+    first, replaced = (
+        ("message/update", {"delta": "Rude."}),
+        ("message/replaced", {"text": "Kind."}),
+    )
+    second = "message/update", {"index": 1, "delta": "Next."}
+    assert told(first, replaced)[0] == ["Kind."]
+    late = told(first, turn_ended(None), replaced)[0]
+    assert late == ["Rude.", "The text above was withdrawn.", "Kind."]
+    later = told(first, turn_ended(None), second, replaced)[0]
+    assert later == ["Rude.", "Next.", "An earlier reply was replaced.", "Kind."]
+
+
+def test_the_cost_includes_what_is_in_no_turn():
+    outcome = Outcome(status="success", usage=Usage(cost_usd=3.0)).model_dump()
+    assert told(turn_ended(1), ("run/ended", {"outcome": outcome}), turn_ended(2))[1] == "m · $5.00"
 
 
 FILES = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n", "d\x0ce\n"]), max_size=25)

@@ -109,19 +109,21 @@ class Client:
         self, prompt: Prompt, cwd: Folder = ".", **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
         """`Session.stream`, in a new session."""
+        if options.get("key"):
+            raise ValueError("A key is known only in its session. Use `session.run` with it.")
         session = await self.new_session(cwd)
-        started, parting = False, "session/detach"
+        started = False
         try:
             async with contextlib.aclosing(session.stream(prompt, **options)) as events:
                 async for event in events:
                     started = True
                     yield event
         except RequestError:
-            if not started:  # or an empty session would pass for the workspace's latest
-                parting = "session/delete"
+            if not started:
+                await session.request("session/delete")
             raise
         finally:
-            self.connection.post(parting, {"sessionId": session.id})
+            self.connection.post("session/detach", {"sessionId": session.id})
 
     async def run(
         self, prompt: Prompt, cwd: Folder = ".", **options: Unpack[RunOptions]

@@ -8,7 +8,15 @@ import anyio
 from anyio.abc import UNIXSocketStream
 
 from treadle_client import launch
-from treadle_client.messages import READ_SIZE, Disconnected, Json, Messages, is_event, result_of
+from treadle_client.messages import (
+    READ_SIZE,
+    Disconnected,
+    Json,
+    Messages,
+    is_event,
+    result_of,
+    withdrawing,
+)
 
 
 class Connection:
@@ -44,20 +52,24 @@ class Connection:
 
     def post(
         self, method: str, params: Json, on_answer: Callable[[Json | None], None] | None = None
-    ) -> None:
+    ) -> int:
         """Send without waiting. `on_answer` gets the answer, or None if the connection ends."""
+        number, data = self._messages.request(method, params)
         if not self.ended.is_set():
-            number, data = self._messages.request(method, params)
             self._outbox.send_nowait(data)
             if on_answer:
                 self._waiting[number] = on_answer
         elif on_answer:
             on_answer(None)
+        return number
 
     async def request(
         self, method: str, params: Json, on_result: Callable[[Json], None] | None = None
     ) -> Json:
-        """`on_result` runs before any later event is passed on, even if the caller has left."""
+        """A caller that is cancelled withdraws the request.
+
+        `on_result` runs before any later event is passed on, even if the caller has left.
+        """
         answers: list[Json] = []
         done = anyio.Event()
 
@@ -68,8 +80,12 @@ class Connection:
                     on_result(result_of(answer))
             done.set()
 
-        self.post(method, params, on_answer)
-        await done.wait()
+        number = self.post(method, params, on_answer)
+        try:
+            await done.wait()
+        finally:
+            if not done.is_set():
+                self._outbox.send_nowait(withdrawing(number))
         if not answers:
             raise Disconnected
         return result_of(answers[0])

@@ -63,6 +63,10 @@ class Messages:
         return messages
 
 
+def withdrawing(number: int) -> bytes:
+    return b'{"jsonrpc":"2.0","method":"$/cancelRequest","params":{"id":%d}}\n' % number
+
+
 def given(values: Json) -> Json:
     return {name: value for name, value in values.items() if value is not None}
 

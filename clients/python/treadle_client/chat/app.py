@@ -111,6 +111,8 @@ class _Chat:
             return "Ctrl-C cancels the run"
         if self.conversation.run_id:
             return "Enter steers · Ctrl-C cancels"
+        if self.conversation.chore:
+            return "working… Ctrl-C cancels"
         return "working…" if self._acting else "/help"
 
     def _keys(self) -> KeyBindings:
@@ -146,7 +148,7 @@ class _Chat:
 
     def _interrupt(self, _: KeyPressEvent) -> None:
         again, self._about_to_quit = self._about_to_quit, False
-        if self.conversation.run_id:
+        if self.conversation.run_id or self.conversation.chore:
             self.conversation.cancel()
         elif self._buffer.text:
             self._buffer.reset()

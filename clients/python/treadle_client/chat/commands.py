@@ -41,7 +41,7 @@ class Command(NamedTuple):
 
 
 async def perform(chat: Conversation, line: str, name: str, argument: str) -> None:
-    if command := COMMANDS.get(name.lower()):
+    if command := COMMANDS.get("quit" if name.lower() == "exit" else name.lower()):
         chat.transcript.say([("dim", f"> {line}")], spaced=True)
         chat.transcript.say(await command.act(chat, argument))
     elif name.lower() in (known["name"].lower() for known in await chat.list_commands()):
@@ -108,7 +108,8 @@ async def _undo(chat: Conversation, how: str) -> list[Line]:
 
 
 async def _compact(chat: Conversation, _: str) -> list[Line]:
-    await _in_session(chat, "session/compact")
+    with chat.cancellable():
+        await _in_session(chat, "session/compact")
     return []
 
 

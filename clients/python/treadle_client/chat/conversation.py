@@ -3,7 +3,7 @@
 import contextlib
 import os
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -32,6 +32,8 @@ class Conversation:
         """The daemon's slash commands."""
         self.models: list[str] = []
         self.sessions: list[Json] = []
+        self.chore: anyio.CancelScope | None = None
+        """Slow work outside a run, which Ctrl-C stops."""
         self._per_run = run_choices(args) | {"onAsk": "wait"}
         self._ask_above: float | None = args.ask_above
         self._tasks = tasks
@@ -72,6 +74,8 @@ class Conversation:
         return self.sessions
 
     async def resume(self, session_id: str, runs: int = REPLAYED_RUNS) -> None:
+        # A mistyped id must not cost the session that the chat is in.
+        await self.request("session/history", {"sessionId": session_id, "limit": 1})
         self.leave()
         try:
             await self._attach(await self._connected(), session_id, {"lastRuns": runs})
@@ -115,8 +119,21 @@ class Conversation:
         if self._connection:
             self._connection.post(*request, self._report)
 
+    @contextlib.contextmanager
+    def cancellable(self) -> Iterator[None]:
+        try:
+            with anyio.CancelScope() as self.chore:
+                self._redraw()
+                yield
+            if self.chore.cancelled_caught:
+                self.transcript.say([("yellow", "Cancelled.")])
+        finally:
+            self.chore = None
+
     def cancel(self) -> None:
-        if self._connection:
+        if self.chore:
+            self.chore.cancel()
+        elif self._connection:
             run = {"sessionId": self.session_id, "runId": self.run_id}
             self._connection.post("run/cancel", run)
 
@@ -142,7 +159,7 @@ class Conversation:
             self._last_seq = attached["lastSeq"]
             view.run_id = attached["activeRunId"]
             view.model, view.mode = attached["model"] or view.model, attached["mode"]
-            view.cost = attached["usage"]["costUsd"]
+            view.spent = attached["usage"]["costUsd"]
             view.questions.restore(attached)
 
         self.session_id = session_id

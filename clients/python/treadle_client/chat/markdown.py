@@ -19,6 +19,8 @@ from treadle_client.view.text import safe
 
 MAX_OPEN = 3000
 """Characters that are redrawn as text arrives. A longer block is drawn in parts."""
+MAX_BURST = 30_000
+"""Characters that are drawn at one go. More would hold up the keys, and scroll past unread."""
 
 # HTML and link definitions would be hidden, and with them words such as `Vec<T>`.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
@@ -142,6 +144,8 @@ class MarkdownStream:
         self._colour = colour
         self._arrived: list[str] = []
         self._open = ""
+        self._reopened = 0
+        """How much at the start of `_open` has been shown before."""
         self._gap = False
 
     def feed(self, delta: str) -> None:
@@ -158,16 +162,20 @@ class MarkdownStream:
             self._open += arrived[taken : taken + room]
             taken += room
             if cut := _cut(self._open):
-                rows += self._take(cut, width)
+                rows += self._take(cut, width, raw=len(arrived) - taken > MAX_BURST)
             if taken >= len(arrived):
                 return rows + self._take(_Cut(len(self._open)), width) if final else rows
 
     def preview(self, width: int) -> list[str]:
         return self._spaced(_preview(self._open, width, self._colour))
 
-    def _take(self, cut: _Cut, width: int) -> list[str]:
-        rows = self._spaced(draw(self._open[: cut.length], width, self._colour))
-        self._open = cut.reopen + self._open[cut.length :]
+    def _take(self, cut: _Cut, width: int, raw: bool = False) -> list[str]:
+        text = self._open[: cut.length]
+        if raw:
+            rows = self._spaced(text[self._reopened :].rstrip("\n").split("\n"))
+        else:
+            rows = self._spaced(draw(text, width, self._colour))
+        self._open, self._reopened = cut.reopen + self._open[cut.length :], len(cut.reopen)
         self.drawn = self.drawn or bool(rows)
         self._gap = self.drawn and not cut.inside
         return rows

@@ -43,12 +43,17 @@ class Transcript:
         self.run_id: str | None = None
         self.model: str | None = None
         self.mode: str | None = None
-        self.cost: float | None = None
+        self.spent: float | None = None
+        """Dollars, in runs that have ended."""
+        self._spending: float | None = None
+        self._turn: activity.Turn | None = None
+        """The last one that showed text."""
         self.steering: list[str] = []
         """Sent, but yet to join the run."""
         self._context: Json | None = None
         self._since = 0.0
         self._reply = MarkdownStream(self._colour)
+        self._streaming = False
         self._reasoning: list[str] = []
         self._calls: dict[str, _Call] = {}
         self._progress = ""
@@ -71,10 +76,11 @@ class Transcript:
             case "run/earlyHint" if event["hint"]["continue"]:
                 self._hint(event["hint"])
             case "message/update":
+                if event["kind"] == "text":
+                    self._turn = activity.turn_of(event)
                 self._text(event["kind"], event["delta"])
             case "message/replaced":
-                self._withdraw(event["kind"])
-                self._text(event["kind"], event["text"])
+                self._replaced(event)
             case "tool/started":
                 self.end_reply()
                 self._calls[event["callId"]] = _Call(event)
@@ -85,11 +91,12 @@ class Transcript:
             case "turn/ended":
                 self.end_reply()
                 self.model, self._context = event["model"], event["context"]
-                if (cost := event["usage"]["costUsd"]) is not None:
-                    self.cost = (self.cost or 0) + cost
+                self._spending = _total(self._spending, event["usage"]["costUsd"])
             case "run/ended":
                 self.end_reply()
-                self.run_id = None
+                # The outcome also counts tasks and compaction, which are in no turn.
+                self.spent = _total(self.spent, event["outcome"]["usage"]["costUsd"])
+                self.run_id = self._spending = None
                 self._calls.clear()
                 self.say(activity.outcome_lines(event["outcome"]), spaced=True)
             case "session/notice" if activity.is_progress(event):
@@ -106,6 +113,7 @@ class Transcript:
     def end_reply(self) -> None:
         self._end_reasoning()
         self._settle(final=True)
+        self._streaming = False
         self._reply = MarkdownStream(self._colour)
 
     def take_rows(self) -> list[str]:
@@ -146,8 +154,8 @@ class Transcript:
         if context := self._context:
             used, window = context["used"], context["window"]
             parts.append(f"context {used / window:.0%}" if window else f"context {used:,}")
-        if self.cost is not None:
-            parts.append(dollars(self.cost))
+        if (cost := _total(self.spent, self._spending)) is not None:
+            parts.append(dollars(cost))
         if self.run_id and not self.questions.first:
             elapsed = time.monotonic() - self._since
             parts.insert(0, f"{SPINNER[int(elapsed * 10) % len(SPINNER)]} {elapsed:.0f}s")
@@ -170,6 +178,7 @@ class Transcript:
         if kind == "text":
             self._end_reasoning()
             self._reply.feed(text)
+            self._streaming = True
         elif text:
             self._reasoning.append(text)
 
@@ -178,13 +187,21 @@ class Transcript:
             self.say(quoted("".join(self._reasoning)), spaced=True)
         self._reasoning.clear()
 
-    def _withdraw(self, kind: str) -> None:
-        if kind != "text":
+    def _replaced(self, event: Json) -> None:
+        if event["kind"] != "text":
             self._reasoning.clear()
+            self._text(event["kind"], event["text"])
             return
-        if self._reply.drawn:
-            self.say([("yellow", "The text above was withdrawn.")], spaced=True)
-        self._reply = MarkdownStream(self._colour)
+        notice: list[Line] = [("yellow", activity.withdrawal(event, self._turn))]
+        if self._streaming and activity.turn_of(event) == self._turn:
+            self.say(notice if self._reply.drawn else [], spaced=True)
+            self._reply = MarkdownStream(self._colour)
+            self._text("text", event["text"])
+        else:
+            self.end_reply()
+            self.say(notice, spaced=True)
+            self._text("text", event["text"])
+            self.end_reply()
 
     def _tool_ended(self, call: _Call, result: Json) -> None:
         failed, arguments = result["isError"], call.started["arguments"]
@@ -208,3 +225,7 @@ class Transcript:
             for style, text in itertools.islice(changed, 1, None if self.verbose else MAX_DIFF)
         ]
         return [*lines, ("dim", "  …")] if next(changed, None) else lines
+
+
+def _total(one: float | None, other: float | None) -> float | None:
+    return None if one is None and other is None else (one or 0) + (other or 0)

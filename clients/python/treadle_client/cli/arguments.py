@@ -4,18 +4,25 @@ import argparse
 import math
 import os
 from collections.abc import Callable
+from typing import NoReturn
 
 from treadle_client.home import __version__
-
-Parser = argparse.ArgumentParser
 
 MODES = ("standard", "restrictive", "yolo")
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 STAGES = ("explore", "synthesize", "cascade")
 
 
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Without the usage, whose many flags would bury the cause."""
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
 def parse(argv: list[str]) -> argparse.Namespace:
     """Only the chosen subcommand's parser is built."""
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
     name = argv[0] if argv and argv[0] in COMMANDS else None
     if name:
         handler, summary, add_arguments = COMMANDS[name]

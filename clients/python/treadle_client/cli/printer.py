@@ -2,15 +2,14 @@
 
 import json
 import os
-import stat
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from treadle_client.cli.output import write
 from treadle_client.messages import Json
 from treadle_client.view import activity
-from treadle_client.view.text import Line, defused, has_colour, one_line, paint, quoted, safe
+from treadle_client.view.text import Line, has_colour, one_line, paint, quoted, safe
 
 MAX_HELD = 8192
 """Characters of a tool's output that are held back while its line is unfinished."""
@@ -25,14 +24,17 @@ class Printer:
         self._verbose: bool = args.verbose
         self._prompts = prompts
         self._output_only = output_only
-        self._clean = _cleaner()
+        self._exact = not sys.stdout.isatty()
         self._colour = has_colour(sys.stderr)
         self._redraws = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._one_screen = os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
         self._unsent: list[str] = []
+        self._turn: activity.Turn | None = None
+        """The last one whose text was printed."""
         self._mid_reply = False
         self._mid_screen = False
         self._progress_shown = False
+        self._asked = False
         self._streamed: dict[str, str | None] = {}
         """The unfinished line of each call whose output is shown; None before its first."""
 
@@ -43,11 +45,12 @@ class Printer:
         event = message["params"]
         match message["method"]:
             case "message/update" if event["kind"] == "text":
+                self._turn = activity.turn_of(event)
                 self._reply(event["delta"])
             case "message/replaced" if event["kind"] == "text" and not self._output_only:
                 self._end_reply()
-                self.say([("yellow", "The text above was withdrawn.")])
-                self._reply(event["text"])
+                # On stdout, or whoever reads only that would take the old text for the reply.
+                self._reply(f"[{activity.withdrawal(event, self._turn)}]\n{event['text']}")
             case "run/started" | "run/steered" as method:
                 if self._prompts or method == "run/steered":
                     self._note(activity.prompt_lines(event["prompt"]))
@@ -62,6 +65,8 @@ class Printer:
                 self._tool_output(event["callId"], event["delta"])
             case "tool/ended":
                 self._tool_ended(event["callId"], event["result"])
+            case "permission/requested":
+                self._asked = True
             case "turn/ended":
                 self._end_reply()
             case "session/notice":
@@ -91,7 +96,7 @@ class Printer:
         if text and not self._output_only:
             if self._progress_shown:
                 self.say([])
-            self._unsent.append(self._clean(text))
+            self._unsent.append(text if self._exact else safe(text.replace("\r", "")))
             self._mid_reply = not text.endswith("\n")
             self._mid_screen = self._mid_reply and self._one_screen
 
@@ -129,15 +134,8 @@ class Printer:
             self._unsent.append(json.dumps(outcome.get("output")) + "\n")
         denials = (denial["rule"] or denial["tool"] for denial in outcome["denied"])
         lines: list[Line] = [("yellow", f"Denied: {rule}") for rule in dict.fromkeys(denials)]
-        if lines:
+        if lines and not self._asked:
             lines.append(("dim", "`--allow RULE` lets a call go ahead without asking."))
         if not self._quiet or outcome["status"] != "success":
             lines += activity.outcome_lines(outcome)
         self.say(lines)
-
-
-def _cleaner() -> Callable[[str], str]:
-    """A file gets the reply exactly. A pipe may end on a screen, as with `tee` or a CI log."""
-    if sys.stdout.isatty():
-        return lambda text: safe(text.replace("\r", ""))
-    return str if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode) else defused

@@ -67,15 +67,19 @@ def _start(link: Link, args: Namespace, start: Json) -> Json:
     known = latest_session(link, args.cwd) if args.latest else args.session
     if known:
         session = {"sessionId": known}
-        workspace = link.request("session/attach", session | {"lastRuns": 0})["cwd"]
+        attached = link.request("session/attach", session | {"lastRuns": 0})
+        workspace = attached["cwd"]
         if args.cwd != workspace and not os.path.samefile(args.cwd, "."):
             raise UsageError(f"Session {known} works in {workspace}, so --cwd can't apply.")
+        if attached["activeRunId"] and not args.quiet:
+            wait = f"Queued behind a run that is {attached['state']}: see `treadle attach {known}`."
+            show([("yellow", wait)], sys.stderr)
     else:
         session = link.request("session/new", {"cwd": args.cwd} | session_choices(args))
     try:
         return session | link.request("run/start", session | start)
     except RequestError:
-        if not known:  # or an empty session would pass for the workspace's latest
+        if not known:
             link.request("session/delete", session)
         raise
 

@@ -4,15 +4,21 @@ from argparse import Namespace
 
 from treadle_client.cli.link import Link
 from treadle_client.cli.output import Failure, show, show_json
+from treadle_client.messages import Json
 from treadle_client.view.activity import outcome_lines, rewound_lines
 from treadle_client.view.questions import Questions
 
 
 def latest_session(link: Link, cwd: str) -> str:
-    found = link.request("session/list", {"cwd": cwd, "limit": 1})["sessions"]
+    """Editors open sessions ahead of any prompt. Those that have had none are passed over."""
+    found = link.request("session/list", {"cwd": cwd, "limit": 100})["sessions"]
     if not found:
         raise Failure(f"No session in {cwd}. `treadle sessions --all` lists those elsewhere.")
-    return str(found[0]["sessionId"])
+    return str(next(filter(_used, found), found[0])["sessionId"])
+
+
+def _used(session: Json) -> bool:
+    return bool(session["title"] or session["usage"]["inputTokens"] or session["state"] != "idle")
 
 
 def chosen_session(link: Link, args: Namespace) -> str:

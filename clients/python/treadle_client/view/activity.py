@@ -3,6 +3,8 @@
 from treadle_client.messages import Json
 from treadle_client.view.text import Line, Style, count, dollars, name, one_line, quoted
 
+Turn = tuple[str, int]
+
 MAX_FILES = 10
 
 _LEVELS: dict[str, Style] = {"info": "dim", "warning": "yellow", "error": "red"}
@@ -34,6 +36,16 @@ def result_lines(result: Json, limit: int) -> list[Line]:
     hidden = rows.pop(0).count("\n") + 1 if len(rows) > limit else 0
     lines = quoted("\n".join(row[:300] for row in rows), "red" if result["isError"] else "dim")
     return [("dim", f"  │ … {count(hidden, 'earlier line')}"), *lines] if hidden else lines
+
+
+def withdrawal(replaced: Json, turn: Turn | None) -> str:
+    """The notice for a `message/replaced`, where `turn` is the last one that showed text."""
+    latest = turn_of(replaced) == turn
+    return "The text above was withdrawn." if latest else "An earlier reply was replaced."
+
+
+def turn_of(event: Json) -> Turn:
+    return event["runId"], event["index"]
 
 
 def is_progress(notice: Json) -> bool:

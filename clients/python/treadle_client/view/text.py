@@ -10,7 +10,6 @@ Line = tuple[Style, str]
 
 _CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _CONTROLS = "\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f"
-_ESCAPES = re.compile(f"[{_CONTROLS}]")
 # A carriage return overwrites a line, and a direction override shows it in another order.
 _DISGUISES = re.compile(f"[{_CONTROLS}\r\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
@@ -19,11 +18,6 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
 def safe(text: str) -> str:
     """The text with a visible stand-in for whatever a terminal would obey, bar tab and newline."""
     return _DISGUISES.sub(_stand_in, text)
-
-
-def defused(text: str) -> str:
-    """For a pipe, which may lead to a terminal or to a program: only control codes are replaced."""
-    return _ESCAPES.sub(_stand_in, text)
 
 
 def _stand_in(match: re.Match[str]) -> str:
