@@ -241,6 +241,34 @@ async def test_config_sets_prices_and_windows(rig):
     assert model.window == 5
 
 
+@pytest.mark.parametrize(
+    ("byok", "prices", "cost"),
+    [(False, {}, 0.25), (True, {}, 5.25), (False, {"input_usd": 1000, "output_usd": 0}, 1)],
+)
+async def test_openrouters_own_bill_is_the_cost_unless_config_has_prices(rig, byok, prices, cost):
+    bill = {"cost": 0.25, "is_byok": byok, "cost_details": {"upstream_inference_cost": 5}}
+    rig.server.responses = [says("a", prompt_tokens=1000, completion_tokens=1, **bill)]
+    env = {"OPENAI_BASE_URL": rig.server.address}
+    model = await rig.open(env, model="openai/m", models={"openai/m": prices})
+    assert (await rig.ask(model)).usage.cost_usd == cost
+
+
+async def test_ollama_is_asked_for_the_window_past_which_it_would_cut_in_silence(rig):
+    def loaded(*models):
+        return {"chunks": [json.dumps({"models": models})]}
+
+    other, ours = {"name": "x:1b"}, {"name": "m:latest", "context_length": 4096}
+    rig.server.responses = [loaded(other), {"chunks": ["{}"]}, loaded(other, ours)]
+    config = {"providers": {"ollama": {"base_url": f"{rig.server.address}/v1"}}}
+    assert (await rig.open(model="ollama/m", **config)).window == 4096
+    assert [seen.target for seen in rig.server.seen] == ["/api/ps", "/api/generate", "/api/ps"]
+    assert "4,096" in rig.heard.notices[0] and "OLLAMA_CONTEXT_LENGTH" in rig.heard.notices[0]
+    for wanted, window in (128_000, 4096), (2000, 2000):
+        assert (await rig.open(model="ollama/m", context_tokens=wanted, **config)).window == window
+    rig.server.responses = [refusal(404, "no")]
+    assert (await rig.open(model="ollama/m", **config)).window is None
+
+
 async def test_the_daemon_never_imports_what_is_heavy():
     code = "import sys, treadle.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

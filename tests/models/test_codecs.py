@@ -211,6 +211,7 @@ async def test_responses_cut_in_a_call_gives_that_call_an_error(rig):
     ("api", "events"),
     [
         ("chat", [delta(refusal="No."), delta("stop")]),
+        ("chat", [delta("content_filter: PROHIBITED_CONTENT")]),
         ("messages", [{"type": "message_delta", "delta": {"stop_reason": "refusal"}}]),
         ("responses", [{"type": "response.refusal.delta", "delta": "No."}, OPENAI[-1]]),
     ],
@@ -244,15 +245,63 @@ async def test_chat_sends_back_reasoning_details_whole_but_not_the_reasoning_fie
 
 def test_chat_gives_each_provider_what_it_insists_on():
     history = user("a"), turn("", ToolResult.of("b")), user("c")
-    assert body("chat", *history, host=chat.DEEPSEEK)["messages"][2]["reasoning_content"] == ""
+    assert body("chat", *history, host=chat.DEEPSEEK)["messages"][2]["reasoning_content"] == " "
+    unthinking = body("chat", host=chat.DEEPSEEK, effort="none")
+    assert unthinking["thinking"] == {"type": "disabled"} and "reasoning_effort" not in unthinking
     call = body("chat", *history, host=chat.GEMINI)["messages"][2]["tool_calls"][0]
     assert call["extra_content"]["google"]["thought_signature"]
     mistral = body("chat", *history, host=chat.MISTRAL)
     assert [message["role"] for message in mistral["messages"][3:]] == ["tool", "assistant", "user"]
-    assert "stream_options" not in mistral
+    assert "stream_options" not in mistral and mistral["prompt_cache_key"]
     assert body("chat", host="api.openai.com", max_output=9)["max_completion_tokens"] == 9
     assert "cache_control" in body("chat", host=chat.OPENROUTER, model="anthropic/claude")
     assert set(body("chat", *history)) == {"model", "stream", "stream_options", "tools", "messages"}
+
+
+@pytest.mark.asyncio
+async def test_mistral_gets_its_thinking_back(rig):
+    def thinking(text):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+    events = delta(content=[thinking("a")]), delta(content=[thinking("b")]), delta("stop")
+    reply, elsewhere = await round_trip(rig, "chat", *events, text="c")
+    assert elsewhere["messages"][-1] == {"role": "assistant", "content": "c"}
+    sent = body("chat", user("a"), turn("c", native=reply.native), host=chat.MISTRAL)
+    assert sent["messages"][-1]["content"] == [thinking("ab"), {"type": "text", "text": "c"}]
+
+
+@pytest.mark.asyncio
+async def test_a_call_that_groq_finds_invalid_gets_an_error(rig):
+    error = {
+        "message": "missing properties: 'path'",
+        "type": "invalid_request_error",
+        "code": "tool_use_failed",
+        "failed_generation": '{"name": "read", "arguments": {"file": "a"}}',
+    }
+    reply, _ = await round_trip(rig, "chat", delta(reasoning="Hm."), {"error": error})
+    assert [(call.name, call.arguments) for call in reply.calls] == [("read", {})]
+    assert "missing properties: 'path'" in reply.calls[0].error
+
+
+@pytest.mark.parametrize(
+    ("model", "limit", "thinking"),
+    [
+        ("claude-haiku-4-5", 32_000, {"type": "enabled", "budget_tokens": 20_000}),
+        ("claude-sonnet-4-20250514", 4000, {"type": "enabled", "budget_tokens": 3000}),
+        ("claude-opus-4-5-20251101", 1000, {"type": "disabled"}),
+        ("claude-opus-4-6", 1000, {"type": "adaptive", "display": "summarized"}),
+        ("claude-sonnet-5-6", 32_000, {"type": "adaptive", "display": "summarized"}),
+    ],
+)
+def test_each_claude_gets_the_thinking_that_it_takes(model, limit, thinking):
+    sent = body("messages", model=model, effort="high", max_output=limit)
+    assert sent["thinking"] == thinking
+    assert ("output_config" in sent) == (thinking["type"] == "adaptive")
+
+
+def test_encrypted_reasoning_is_not_asked_of_models_without_any():
+    assert "include" in body("responses", model="gpt-6.2-sol")
+    assert "include" not in body("responses", model="gpt-4.1")
 
 
 def test_effort_is_sent_only_when_set():
@@ -323,6 +372,7 @@ def test_messages_accepts_any_history(history):
         blocks = message["content"]
         assert blocks and blocks[-1]["type"] != "thinking"
         assert [b["tool_use_id"] for b in blocks if b["type"] == "tool_result"] == awaited
+        assert not any(b.get("is_error") and '"image"' in json.dumps(b) for b in blocks)
         awaited = [b["id"] for b in blocks if b["type"] == "tool_use"]
         for part in (*blocks, *(inner for b in blocks for inner in b.get("content", ()))):
             assert part.get("text", "x").strip() and part.get("name", "x").isidentifier()

@@ -8,9 +8,9 @@ import time
 import pytest
 
 from models.rig import Heard, delta, refusal, says, sse, user
-from treadle.models.base import AssistantMessage, ModelError, UserMessage
+from treadle.models.base import AssistantMessage, ModelError, ToolCall, UserMessage
 from treadle.models.remote import ATTEMPTS
-from treadle.protocol.content import Image
+from treadle.protocol.content import Image, ToolResult
 
 pytestmark = pytest.mark.asyncio
 
@@ -35,6 +35,10 @@ async def failure(rig, *responses, api="chat", **provider):
         (refusal(429, "spent", code="insufficient_quota"), "quota", "spent"),
         (refusal(400, "Your credit balance is too low"), "quota", "credit"),
         (refusal(429, "later", {"Retry-After": "3600"}), "rate-limited", "3600 s"),
+        (refusal(429, "later", details=[{"retryDelay": "90s"}]), "rate-limited", "90 s"),
+        (sse({"error": "Rate limit reached. Try again in 75.2s."}), "rate-limited", "in 75 s"),
+        (refusal(429, "spent", quotaId="GenerateRequestsPerDayPerProject"), "quota", "spent"),
+        (refusal(400, "You have reached your specified API usage limits"), "quota", "reached"),
         (refusal(400, "prompt is too long: 9 > 8"), "context-overflow", "9 > 8"),
         (refusal(400, "no", code="context_length_exceeded"), "context-overflow", "window"),
         (refusal(400, "The input token count (9) exceeds the maximum"), "context-overflow", "(9)"),
@@ -62,6 +66,8 @@ async def test_fails_at_once(rig, response, reason, words):
         (sse(delta(content="a"), end="abort"), "provider-error", "broke off"),
         (sse(delta(content="a"), "{cut", delta("stop")), "provider-error", "broke off"),
         (sse(delta(content="a"), delta("error"), "[DONE]"), "provider-error", "reason error"),
+        (sse(delta("function_call_filter: MALFORMED_FUNCTION_CALL")), "provider-error", "MALF"),
+        (sse({"error": {"code": "tool_use_failed", "message": "No"}}), "provider-error", "No"),
         ({"chunks": ["<p>Sign in to Wi-Fi</p>"]}, "provider-error", "Sign in to Wi-Fi"),
         ({"raw": b"SSH-2.0-OpenSSH\r\n"}, "unreachable", "not HTTP"),
         ({"raw": b"HTTP/1.1 200 OK\r\nx: " + b"a" * 2**20}, "unreachable", "too long"),
@@ -98,6 +104,14 @@ async def test_a_dropped_attempt_is_billed_and_the_next_gets_what_is_left(rig):
     assert rig.heard.text == "whole"
     assert [billed.tokens for _, billed in rig.heard.retries] == [8]
     assert [seen.body["max_tokens"] for seen in rig.server.seen] == [100, 50]
+
+
+async def test_output_that_was_never_reported_is_billed_too(rig):
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 7, "output_tokens": 1}}}
+    text = {"type": "text", "text": "word" * 100}
+    said = {"type": "content_block_start", "index": 0, "content_block": text}
+    billed = (await failure(rig, sse(start, said), api="messages")).billed
+    assert (billed.input_tokens, billed.output_tokens) == (7, 100)
 
 
 @pytest.mark.parametrize(
@@ -178,17 +192,72 @@ async def test_a_flood_arrives_whole(rig):
 
 
 async def test_a_budget_above_the_models_output_limit_is_lowered(rig):
-    too_high = refusal(400, "max_tokens is too large")
-    await rig.ask(await rig.speaking("chat", too_high, says("a")), max_output=900_000)
-    assert [seen.body["max_tokens"] for seen in rig.server.seen] == [32_000, 16_000]
-
-
-async def test_a_model_that_cannot_see_goes_on_without_images(rig):
-    model = await rig.speaking("chat", refusal(400, "image input is not supported"), says("a"))
+    too_high = refusal(400, "max_tokens is too large: this model supports at most 16384")
+    model = await rig.speaking("chat", too_high, says("a"))
+    rig.heard.next_limit = 900_000
     for _ in range(2):
-        await rig.ask(model, UserMessage([Image(data="AAAA", mime_type="image/png")]))
+        await rig.ask(model, max_output=900_000)
+    assert [seen.body["max_tokens"] for seen in rig.server.seen] == [32_000, 16_000, 16_000]
+    assert "limited to 16,000 tokens" in rig.heard.retries[0][0]
+
+
+async def test_a_limit_lowered_for_a_full_window_does_not_outlast_the_call(rig):
+    full = refusal(400, "input length and `max_tokens` exceed context limit: 199759 + 32000")
+    model = await rig.speaking("messages", full)
+    for _ in range(2):
+        with pytest.raises(ModelError, match="too long"):
+            await rig.ask(model)
+    assert [seen.body["max_tokens"] for seen in rig.server.seen] == [32_000, 16_000, 8000, 4000] * 2
+
+
+PICTURE = Image(data="AAAA", mime_type="image/png")
+READ_PICTURE = AssistantMessage(
+    "", [(ToolCall(id="a" * 9, name="read", arguments={}), ToolResult(content=[PICTURE]))]
+)
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        refusal(400, "messages[3].content must be a string"),
+        refusal(400, "unknown variant `image_url`, expected `text`"),
+        refusal(404, "No endpoints found that support image input"),
+        refusal(500, "image input is not supported"),
+    ],
+)
+async def test_a_model_that_cannot_see_is_told_of_the_image_that_it_read(rig, response):
+    model = await rig.speaking("chat", response, says("a"))
+    for _ in range(2):
+        await rig.ask(model, user("a"), READ_PICTURE)
     assert [b"AAAA" in seen.raw for seen in rig.server.seen] == [True, False, False]
-    assert rig.heard.notices[0].startswith("Going on without images.")
+    assert "image was left out" in rig.server.seen[-1].body["messages"][-1]["content"]
+    assert "Going on without the images" in rig.heard.retries[0][0]
+
+
+async def test_a_prompt_is_never_answered_without_its_image(rig):
+    model = await rig.speaking("chat", *[refusal(400, "Image input is not enabled")] * 2, says("a"))
+    with pytest.raises(ModelError, match="Send the prompt without its image"):
+        await rig.ask(model, UserMessage([PICTURE]))
+    assert len(rig.server.seen) == 1
+    await rig.ask(model, UserMessage([PICTURE]), user("Never mind"))
+    assert rig.heard.text == "a"
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        refusal(400, "Unknown revision"),
+        refusal(400, "Unsupported parameter: 'max_tokens'"),
+        refusal(503, "The image service is restarting"),
+    ],
+)
+async def test_other_errors_leave_the_request_as_it_is(rig, response):
+    rig.heard.next_limit = 9000
+    with pytest.raises(ModelError):
+        await rig.ask(
+            await rig.speaking("chat", response), user("a"), READ_PICTURE, max_output=9000
+        )
+    assert len({seen.raw for seen in rig.server.seen}) == 1
 
 
 async def test_refused_signatures_are_dropped(rig):

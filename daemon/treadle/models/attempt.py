@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+from dataclasses import replace
 
 import anyio
 import httpx
@@ -10,7 +11,7 @@ import httpx
 from treadle.config.schema import ProviderConfig
 from treadle.models import failures
 from treadle.models.base import Sink
-from treadle.models.codec import Draft
+from treadle.models.codec import BYTES_PER_TOKEN, Draft
 from treadle.models.failures import Failure
 from treadle.models.sse import MAX_STRAY, EventReader
 
@@ -58,6 +59,7 @@ class Attempt:
         self._config = config
         self._reader = EventReader()
         self._deadline = Deadline()
+        self._said = 0
 
     async def run(self, client: httpx.AsyncClient, request: httpx.Request) -> Failure | None:
         """Fill the draft. Gives None if that made a complete reply, whatever happened after it."""
@@ -80,7 +82,17 @@ class Attempt:
             if response is not None and not response.is_closed:
                 with anyio.CancelScope(shield=True):
                     await response.aclose()
-        return None if self._draft.stop else failure
+        if self._draft.stop:
+            return None
+        self._count_unreported()
+        return failure
+
+    def _count_unreported(self) -> None:
+        """A stream that breaks off has reported its input at most, but its output is billed too."""
+        if counts := self._draft.counts:
+            arguments = (part for call in self._draft.calls.partial for part in call.parts)
+            guess = (self._said + sum(map(len, arguments))) // BYTES_PER_TOKEN
+            self._draft.counts = replace(counts, output=max(counts.output, guess))
 
     async def _read(self, response: httpx.Response) -> None:
         draft, deadline = self._draft, self._deadline
@@ -119,6 +131,7 @@ class Attempt:
         runs, self._draft.runs = self._draft.runs, []
         for kind, tokens in runs:
             self._deadline.allow(math.inf)  # a slow filter is not the provider's silence
+            self._said += sum(map(len, tokens))
             await self._sink.tokens(kind, tokens)
 
     def _unfinished(self) -> Failure:

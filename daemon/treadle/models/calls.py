@@ -32,6 +32,8 @@ class PartialCall:
     id: object = None
     extra: Json | None = None
     """What the provider wants back on this call."""
+    error: str | None = None
+    """Why the provider itself found the call invalid."""
     _scanned: int = 0
     _depth: int = 0
     _quoted: bool = False
@@ -55,6 +57,8 @@ class PartialCall:
 
     def whole(self, cut: bool) -> ToolCall:
         """Arguments are never repaired: a guess could run something that the model did not mean."""
+        if self.error:
+            return ToolCall(id=mint_id(), name=self.name, arguments={}, error=self.error)
         text = "".join(self.parts).strip()
         try:
             arguments = decode(text.encode()) if text or cut else {}

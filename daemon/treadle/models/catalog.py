@@ -12,7 +12,7 @@ import anyio
 from treadle.children import Children
 from treadle.config.secrets import Secrets
 from treadle.config.settings import Settings
-from treadle.models import fixes, providers
+from treadle.models import fixes, ollama, providers
 from treadle.models.base import Model, ModelError, Reply, Request, Sink
 from treadle.models.chat import Chat
 from treadle.models.clients import Clients
@@ -85,7 +85,12 @@ class Models:
             return ScriptModel.load(name, settings)
         if name.startswith("local/"):
             return await self._local(name, settings, notice)
-        return await self._hosted(name, settings)
+        model = await self._hosted(name, settings)
+        if ollama.runs(model) and (window := await ollama.window(model)):
+            model.facts = replace(model.facts, window=min(window, model.window or window))
+            if window < ollama.ENOUGH:
+                notice(ollama.SMALL_WINDOW.format(window))
+        return model
 
     async def available(self, settings: Settings) -> ModelList:
         """The models of providers that are ready, and each other provider's default."""
@@ -114,14 +119,18 @@ class Models:
         return ModelList(current=current, models=sorted(models, key=lambda info: not info.ready))
 
     async def check(self, settings: Settings) -> list[Check]:
-        """Whether a run could start. It spends no money and downloads nothing."""
+        """Whether a run could start. It spends no money, and downloads and loads nothing."""
         checks = []
         try:
             name = self._named(settings)
             if name.startswith("local/"):
                 detail = f"{name}, embedded; the first run fetches it if need be"
                 return [Check(name="model", ok=True, detail=detail)]
-            model = await self.open(settings, lambda _: None)
+            model: Model = (
+                ScriptModel.load(name, settings)
+                if name.startswith("script/")
+                else await self._hosted(name, settings)
+            )
             window = f"a window of {model.window:,} tokens" if model.window else "window unknown"
             price = "price unknown" if model.cost(0, 0) is None else "price known"
             checks.append(Check(name="model", ok=True, detail=f"{name}, {window}, {price}"))
@@ -155,8 +164,8 @@ class Models:
     async def _known(self, model: RemoteModel, settings: Settings) -> Json | None:
         """Prices go by address. Elsewhere, a vendor's closed model is taken to be at its price."""
         provider, name = model.provider, model.codec.model
-        if provider.name == "ollama":
-            return None if name.endswith("cloud") else FREE
+        if ollama.runs(model):
+            return FREE
         vendor = next((vendor for vendor, names in _CLOSED.items() if names.match(name)), "")
         if is_loopback(model.url.host) and not vendor:
             return None

@@ -1,5 +1,6 @@
 """The Chat Completions API, as OpenAI and the many servers that imitate it speak it."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -34,13 +35,16 @@ _STOPS: dict[str, Literal["length", "refusal"]] = {
     "model_length": "length",
     "content_filter": "refusal",
 }
-_BROKEN = ("error", "network_error", "insufficient_system_resource")
+_BROKEN = re.compile(r"(?i)^(network_)?error$|insufficient_system_resource|malformed")
+_NAME = re.compile(r'"name":\s*"([^"]+)"')
 
 
 class ChatDraft(Draft):
     def __init__(self) -> None:
         super().__init__()
         self._reasoning: list[str] = []
+        self._thinking: list[str] = []
+        """Reasoning that came as part of the content, as Mistral's does."""
         self._details: list[tuple[Json, list[str]]] = []
         self._extra: Json | None = None
         self._refused = False
@@ -49,7 +53,7 @@ class ChatDraft(Draft):
         if usage := event.get("usage") or ("x_groq" in event and event["x_groq"].get("usage")):
             self._count(usage)
         if event.get("error") or event.get("object") == "error":
-            raise failures.from_error(event)
+            self._error(event)
         if not (choices := event.get("choices")):
             return
         if delta := choices[0].get("delta"):
@@ -59,9 +63,20 @@ class ChatDraft(Draft):
             else:
                 self._delta(delta)
         if finish := choices[0].get("finish_reason"):
-            if finish in _BROKEN:
+            if _BROKEN.search(finish):
                 raise failures.from_error(choices[0].get("error") or f"finish reason {finish}")
+            finish = finish.partition(":")[0]  # Gemini adds a detail
             self.stop = "refusal" if self._refused else _STOPS.get(finish, "done")
+
+    def _error(self, event: Json) -> None:
+        """Groq reports a call's invalid arguments as an error. The model can mend those."""
+        failure, error = failures.from_error(event), event.get("error")
+        if not isinstance(error, dict) or error.get("code") != "tool_use_failed":
+            raise failure
+        if not (name := _NAME.search(error.get("failed_generation") or "")):
+            raise failures.broken(failure.words)
+        self.calls.begin(name[1]).error = f"Nothing was run. {failure.words}"
+        self.stop, self.ended = "done", True
 
     def _delta(self, delta: Json) -> None:
         # Servers that send `reasoning_content` want it back. Those that send `reasoning` refuse it.
@@ -90,7 +105,9 @@ class ChatDraft(Draft):
             if part.get("type") == "thinking":
                 self._content("reasoning", part.get("thinking"))
             elif part.get("type") == "text":
-                self.say(kind, part.get("text"))
+                self.say(kind, text := part.get("text"))
+                if text and kind == "reasoning":
+                    self._thinking.append(text)
         return None
 
     def _detail(self, detail: Json) -> None:
@@ -109,7 +126,8 @@ class ChatDraft(Draft):
         wrote = max(count(usage, "completion_tokens"), count(usage, "total_tokens") - read)
         cached = count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
         if read or wrote:
-            self.counts = Counts(read, wrote, cached, count(details, "cache_write_tokens"))
+            written = count(details, "cache_write_tokens")
+            self.counts = Counts(read, wrote, cached, written, _bill(usage))
 
     def native(self) -> Json | None:
         fields = {
@@ -119,6 +137,7 @@ class ChatDraft(Draft):
                 for fields, pieces in self._details
             ],
             "extra_content": self._extra,
+            "thinking": "".join(self._thinking),
         }
         extras = [call.extra for call in self.calls.partial]
         native = {name: value for name, value in fields.items() if value}
@@ -135,6 +154,7 @@ class Chat(Codec):
     def body(self, request: Request) -> bytes:
         openai = self.host.endswith(OPENAI)
         claude = self.host == OPENROUTER and "anthropic/" in self.model
+        unthinking = self.host == DEEPSEEK and request.effort == "none"
         functions = [
             {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
             for tool in request.tools
@@ -144,8 +164,9 @@ class Chat(Codec):
             "stream": True,
             "stream_options": None if self.host == MISTRAL else {"include_usage": True},
             "max_completion_tokens" if openai else "max_tokens": request.max_output,
-            "reasoning_effort": request.effort,
-            "prompt_cache_key": request.session_id if openai else None,
+            "reasoning_effort": None if unthinking else request.effort,
+            "thinking": {"type": "disabled"} if unthinking else None,
+            "prompt_cache_key": request.session_id if openai or self.host == MISTRAL else None,
             "cache_control": {"type": "ephemeral"} if claude else None,
             "tools": [{"type": "function", "function": function} for function in functions] or None,
         }
@@ -158,11 +179,15 @@ class Chat(Codec):
 
     def assistant(self, message: AssistantMessage, native: Json) -> list[Json]:
         turn: Json = {"role": "assistant", "content": message.text}
-        if self.host == DEEPSEEK:
-            turn["reasoning_content"] = ""
-        turn |= {name: value for name, value in native.items() if name != "calls"}
+        if self.host == DEEPSEEK:  # it wants some on every turn, even another model's
+            turn["reasoning_content"] = " "
+        turn |= {name: value for name, value in native.items() if name not in ("calls", "thinking")}
         if not message.text.strip():
             turn["content"] = None if message.calls else NO_REPLY
+        if self.host == MISTRAL and "thinking" in native:
+            thought = {"type": "thinking", "thinking": [_part(Text(text=native["thinking"]))]}
+            said = [_part(Text(text=turn["content"]))] if turn["content"] else []
+            turn["content"] = [thought, *said]
         extras = dict(enumerate(native.get("calls") or [_UNSIGNED] * (self.host == GEMINI)))
         items, images = [turn], []
         for number, (call, result) in enumerate(message.calls):
@@ -178,6 +203,14 @@ class Chat(Codec):
             items += [{"role": "assistant", "content": NO_REPLY}] * (self.host == MISTRAL)
             items += self.user([Text(text="The images from the tool results above:"), *images])
         return items
+
+
+def _bill(usage: Json) -> float | None:
+    """OpenRouter's price depends on where it routed the call, so only it knows the cost."""
+    if "is_byok" not in usage or usage.get("cost") is None:
+        return None
+    upstream = usage["is_byok"] and (usage.get("cost_details") or {}).get("upstream_inference_cost")
+    return max(float(usage["cost"]) + float(upstream or 0), 0)
 
 
 def _part(block: Content) -> Json:

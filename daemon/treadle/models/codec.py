@@ -12,6 +12,7 @@ from treadle.protocol.base import Json, decode, encode
 from treadle.protocol.content import Content, Image, Text, ToolResult
 from treadle.protocol.events import Kind
 
+BYTES_PER_TOKEN = 4
 NO_REPLY = "(no reply)"
 """Stands in for an empty turn: providers refuse empty text, and some need roles to alternate."""
 
@@ -24,6 +25,8 @@ class Counts:
     output: int
     cached: int = 0
     written: int = 0
+    usd: float | None = None
+    """The bill, from a provider that states it."""
 
 
 def count(usage: Json | None, name: str) -> int:

@@ -17,11 +17,15 @@ _OVERFLOW = re.compile(
     r"|maximum (prompt|model) length|input (is too long|token count.*exceeds)"
     r"|reduce the length of the messages|exceeded model token limit"
 )
-_QUOTA = re.compile(r"insufficient[ _](quota|balance|credits)|credit balance|billing_error")
+_QUOTA = re.compile(
+    r"insufficient[ _](quota|balance|credits)|credit balance|billing_error"
+    r"|perdayper|models-per-day|api usage limits"
+)
 _AUTH = re.compile(
     r"authentication_error|permission_error|invalid_api_key|valid api key|key not valid"
 )
 _RATE = re.compile(r"rate[ _]limit")
+_WAIT = re.compile(r'(?:"retrydelay":"|(?:retry|try again) in )(\d{1,9}(?:\.\d+)?)s')
 _REFUSED = re.compile(r'"(invalid_request_error|not_found_error|invalid_prompt|\w+_violation)"')
 
 
@@ -57,7 +61,8 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failu
         failure.words = f"HTTP {status}: the address has moved to {headers.get('location')}"
     elif status != 200:
         failure.words = f"HTTP {status}: {failure.words}".removesuffix(": ")
-    failure.retry_after = _retry_after(headers)
+    if (seconds := _retry_after(headers)) is not None:
+        failure.retry_after = seconds
     return failure
 
 
@@ -77,7 +82,9 @@ def from_error(error: object, status: int | None = None) -> Failure:
     if status == 402 or _QUOTA.search(whole):
         return Failure("quota", words, transient=False)
     if status == 429 or (status is None and _RATE.search(whole)):
-        return Failure("rate-limited", words, transient=True)
+        wait = _WAIT.search(whole)  # Gemini sends no header, and inside a stream nobody can
+        seconds = float(wait[1]) if wait else None
+        return Failure("rate-limited", words, transient=True, retry_after=seconds)
     if status in (401, 403) or _AUTH.search(whole):
         return Failure("auth", words, transient=False)
     if status == 413 or _OVERFLOW.search(whole):

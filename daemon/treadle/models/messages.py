@@ -1,12 +1,23 @@
 """Anthropic's Messages API."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
 from treadle.models import failures
 from treadle.models.base import AssistantMessage, Request
 from treadle.models.calls import PartialCall, arguments_text
-from treadle.models.codec import Codec, Counts, Draft, called, count, filled, joined, laid_out
+from treadle.models.codec import (
+    Codec,
+    Counts,
+    Draft,
+    called,
+    count,
+    filled,
+    joined,
+    laid_out,
+    only_text,
+)
 from treadle.protocol.base import Json, encode
 from treadle.protocol.content import Content, Text
 
@@ -16,6 +27,10 @@ _STOPS: dict[str, Literal["length", "refusal"]] = {
     "model_context_window_exceeded": "length",
     "refusal": "refusal",
 }
+# Models before Claude 4.6 refuse adaptive thinking, and take a number of tokens instead.
+_BUDGETED = re.compile(r"claude-(3|[a-z]+-4([-.][015](?!\d)|[-@]20\d{6}|$))")
+_LEAST_BUDGET = 1024
+_BUDGETS = {"minimal": _LEAST_BUDGET, "low": 4000, "medium": 10_000, "high": 20_000}
 
 
 class MessagesDraft(Draft):
@@ -119,16 +134,24 @@ class Messages(Codec):
             "system": [_block(Text(text=request.system)) | _CACHE] if request.system else None,
             "tools": tools or None,
         }
-        if request.effort == "none":
-            fields["thinking"] = {"type": "disabled"}
-        elif request.effort:
-            fields["thinking"] = {"type": "adaptive", "display": "summarized"}
-            fields["output_config"] = {"effort": request.effort.replace("minimal", "low")}
+        if request.effort:
+            fields |= self._thinking(request.effort, request.max_output or 0)
         history = self.history(request.messages)
         # One breakpoint writes the cache, and the one before finds what the last request wrote.
         # Every message ends by closing its last block, its content and itself.
         history[-2:] = [b"%s,%s]}" % (item[:-3], encode(_CACHE)[1:]) for item in history[-2:]]
         return joined(fields, "messages", history)
+
+    def _thinking(self, effort: str, limit: int) -> Json:
+        if effort != "none" and not _BUDGETED.search(self.model):
+            return {
+                "thinking": {"type": "adaptive", "display": "summarized"},
+                "output_config": {"effort": effort.replace("minimal", "low")},
+            }
+        budget = min(_BUDGETS.get(effort, limit), limit * 3 // 4)  # the reply needs the rest
+        if effort == "none" or budget < _LEAST_BUDGET:
+            return {"thinking": {"type": "disabled"}}
+        return {"thinking": {"type": "enabled", "budget_tokens": budget}}
 
     def user(self, content: Sequence[Content]) -> list[Json]:
         return [{"role": "user", "content": list(map(_block, content))}]
@@ -146,7 +169,9 @@ class Messages(Codec):
                 blocks.append({"type": "tool_use", "id": id, "name": name, "input": call.arguments})
                 content = list(map(_block, filled(result.content)))
                 answer = {"type": "tool_result", "tool_use_id": id, "content": content}
-                results.append(answer | {"is_error": True} if result.is_error else answer)
+                if result.is_error and only_text(result.content) is not None:
+                    answer["is_error"] = True  # which is refused beside an image
+                results.append(answer)
         turn = {"role": "assistant", "content": blocks}
         return [turn, {"role": "user", "content": results}] if results else [turn]
 

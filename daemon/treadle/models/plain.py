@@ -20,7 +20,10 @@ def without_native(request: Request) -> Request:
 
 
 def without_images(request: Request) -> Request:
-    return replace(request, messages=list(map(_without_images, request.messages)))
+    """The latest prompt keeps its own: an answer that ignored them would be a wrong one."""
+    prompts = [message for message in request.messages if isinstance(message, UserMessage)]
+    messages = [m if m is prompts[-1] else _without_images(m) for m in request.messages]
+    return replace(request, messages=messages)
 
 
 def _without_images(message: Message) -> Message:

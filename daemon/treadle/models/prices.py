@@ -76,8 +76,8 @@ class Facts:
         cached = min(counts.cached, counts.input)
         written = min(counts.written, counts.input - cached)
         tokens = (counts.input - cached - written, counts.output, cached, written)
-        cost = None
-        if rates := self.rates(counts.input):
+        cost = counts.usd
+        if (cost is None or self.overrides) and (rates := self.rates(counts.input)):
             cost = sum(n * rates[rate] for n, rate in zip(tokens, RATES, strict=True)) / 1e6
         return Usage(
             input_tokens=counts.input,

@@ -25,10 +25,17 @@ LONGEST_WAIT = 60.0
 USUAL_OUTPUT = 32_000
 LEAST_CEILING = 4_000
 
-_LIMIT = re.compile(r"(?i)max_(completion_|output_|new_)?tokens|in the (completion|output)")
+_LIMIT = re.compile(
+    r"(?i)max_(completion_|output_|new_)?tokens|in the completion|output tokens|in the output"
+)
+_NUMBER = re.compile(r"\d{4}")
+_IMAGES = re.compile(r"(?i)(\b|_)image|\bvision\b|multi-?modal|content must be a string")
+_REASONING = re.compile(
+    r"(?i)signature|encrypted.content|thinking.? block|required (following|'reasoning') item"
+)
 _OBJECTIONS = (
-    (re.compile(r"(?i)image|vision|multimodal"), without_images, "images"),
-    (re.compile(r"(?i)signature|encrypted.content|thinking.? block"), without_native, "reasoning"),
+    (_IMAGES, without_images, "the images in earlier prompts and tool results"),
+    (_REASONING, without_native, "the model's earlier reasoning"),
 )
 
 
@@ -49,10 +56,10 @@ class RemoteModel(Described):
         return f"{self.provider.name} at {self.url.netloc.decode()}"
 
     async def reply(self, request: Request, sink: Sink) -> Reply:
-        attempt, may_renew = 1, bool(self.provider.key_command)
+        attempt, may_renew, ceiling = 1, bool(self.provider.key_command), self._ceiling
         headers = await self.headers(False)
         while True:
-            draft, sent = self.codec.draft(), self._fitted(request)
+            draft, sent = self.codec.draft(), self._fitted(request, ceiling)
             post = httpx.Request("POST", self.url, headers=headers, content=self.codec.body(sent))
             failure = await Attempt(draft, sink, self.provider.config).run(self.client, post)
             usage = self.facts.usage(draft.counts) if draft.counts else None
@@ -60,19 +67,24 @@ class RemoteModel(Described):
                 calls, native = draft.calls.whole(cut=draft.stop == "length"), draft.native()
                 kept = {self.codec.api: native} if native else None
                 return Reply(calls, usage, draft.stop or "done", kept)
-            if not draft.begun and not usage:
-                if failure.reason == "auth" and may_renew:
-                    stale, headers, may_renew = headers, await self.headers(True), False
-                    if headers != stale:
-                        continue
-                if self._give_way(failure, sent, sink):
+            refused = not draft.begun and not usage
+            if refused and failure.reason == "auth" and may_renew:
+                stale, headers, may_renew = headers, await self.headers(True), False
+                if headers != stale:
                     continue
-            wait = self._wait(failure, attempt)
-            if not failure.transient or attempt == ATTEMPTS or wait > LONGEST_WAIT:
-                raise self._error(failure, usage)
-            attempt += 1
-            why = f"{failure.words.rstrip('.')}. Attempt {attempt} of {ATTEMPTS} in {wait:.1f} s."
-            request = replace(request, max_output=sink.retry(f"{self.provider.name}: {why}", usage))
+            wait = 0.0
+            if refused and (lower := self._lower_limit(failure, sent)):
+                ceiling, plan = lower, f"Trying again with replies limited to {lower:,} tokens."
+            elif refused and (what := self._leave_out(failure, sent)):
+                plan = f"Going on without {what}."
+            else:
+                wait = self._wait(failure, attempt)
+                if not failure.transient or attempt == ATTEMPTS or wait > LONGEST_WAIT:
+                    raise self._error(failure, usage)
+                attempt += 1
+                plan = f"Attempt {attempt} of {ATTEMPTS} in {wait:.1f} s."
+            why = f"{self.provider.name}: {failure.words.rstrip('.')}. {plan}"
+            request = replace(request, max_output=sink.retry(why, usage))
             await anyio.sleep(wait)
 
     async def served(self) -> list[str]:
@@ -95,11 +107,11 @@ class RemoteModel(Described):
             return failure.retry_after
         return min(self.retry_delay * (1 << attempt - 1), LONGEST_WAIT) * random.uniform(0.8, 1)
 
-    def _fitted(self, request: Request) -> Request:
+    def _fitted(self, request: Request, ceiling: int) -> Request:
         """What is left of a budget can be far more than a provider accepts as a limit."""
         for plainer in self._plainer:
             request = plainer(request)
-        limit, ceiling = request.max_output, self.facts.max_output or self._ceiling
+        limit, ceiling = request.max_output, self.facts.max_output or ceiling
         binds = limit and not (self.window and limit >= self.window)
         if binds or self.facts.max_output or self.codec.needs_limit:
             limit = min(limit or ceiling, ceiling)
@@ -107,20 +119,35 @@ class RemoteModel(Described):
             limit = None
         return request if limit == request.max_output else replace(request, max_output=limit)
 
-    def _give_way(self, failure: Failure, sent: Request, sink: Sink) -> bool:
-        """Drop what the provider objects to, where the session would otherwise be stuck."""
-        if failure.reason not in ("provider-error", "context-overflow"):
-            return False
-        limit = sent.max_output or 0
-        if _LIMIT.search(failure.words) and limit > LEAST_CEILING and not self.facts.max_output:
-            self._ceiling = limit // 2
-            return True
+    def _lower_limit(self, failure: Failure, sent: Request) -> int | None:
+        """No list has every model's longest reply, so our own guess at it may be refused."""
+        limit, words = sent.max_output or 0, self._objection(failure)
+        too_high = _LIMIT.search(words) and _NUMBER.search(words)
+        if not too_high or limit <= LEAST_CEILING or self.facts.max_output:
+            return None
+        lower = max(limit // 2, LEAST_CEILING)
+        if failure.reason != "context-overflow":  # a full window has room again once compacted
+            self._ceiling = lower
+        return lower
+
+    def _leave_out(self, failure: Failure, sent: Request) -> str | None:
+        """What the provider objects to in the history would make it refuse every later prompt."""
         for words, plainer, what in _OBJECTIONS:
-            if words.search(failure.words) and plainer(sent).messages != list(sent.messages):
-                sink.notice(f"Going on without {what}. {self.provider.name}: {failure.words}")
+            if words.search(self._objection(failure)) and plainer(sent).messages != [
+                *sent.messages
+            ]:
                 self._plainer += (plainer,)
-                return True
-        return False
+                return what
+        return None
+
+    def _objection(self, failure: Failure) -> str:
+        """The words of a refusal of the request itself. Local servers give theirs as a 500."""
+        passing = failure.transient and not failure.words.startswith("HTTP 500")
+        if passing or failure.reason not in ("provider-error", "context-overflow"):
+            return ""
+        return " ".join(
+            word for word in failure.words.split() if word.strip("`'\".:") != self.codec.model
+        )
 
     def _error(self, failure: Failure, billed: Usage | None = None) -> ModelError:
         provider, wait = self.provider, failure.retry_after
@@ -135,6 +162,8 @@ class RemoteModel(Described):
         }.get(failure.reason, "")
         if UNTRUSTED in failure.words:
             fix = "If its authority is private, set SSL_CERT_FILE to that authority's certificate."
+        elif not fix and _IMAGES.search(self._objection(failure)):
+            fix = "Send the prompt without its image, or choose another model with --model."
         elif failure.words.startswith(("HTTP 404", "HTTP 3")):
             fix = f"Check the model's name, `{self.codec.model}`, and {provider.source}."
         message = f"{self.where}: {failure.words.rstrip('.')}. {fix}".strip()

@@ -1,5 +1,6 @@
 """OpenAI's Responses API, with nothing stored on the provider's side."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +24,8 @@ from treadle.protocol.base import Json
 from treadle.protocol.content import Content, Text
 
 LEAST_OUTPUT = 16  # the API refuses a lower limit
+
+_NO_REASONING = re.compile(r"(ft:)?(gpt-[34]|chatgpt)")  # these refuse to be asked for it
 
 
 class ResponsesDraft(Draft):
@@ -131,7 +134,7 @@ class Responses(Codec):
             "model": self.model,
             "stream": True,
             "store": False,
-            "include": ["reasoning.encrypted_content"],
+            "include": None if _NO_REASONING.match(self.model) else ["reasoning.encrypted_content"],
             "prompt_cache_key": request.session_id,
             "max_output_tokens": request.max_output and max(request.max_output, LEAST_OUTPUT),
             "reasoning": request.effort and {"effort": request.effort, "summary": "auto"},

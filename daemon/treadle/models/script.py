@@ -11,13 +11,11 @@ from treadle.config.settings import Settings, read_text
 from treadle.models.base import AssistantMessage, ModelError, Reply, Request, Sink, ToolCall
 from treadle.models.calls import mint_id
 from treadle.models.chat import Chat
-from treadle.models.codec import Counts
+from treadle.models.codec import BYTES_PER_TOKEN, Counts
 from treadle.models.prices import FREE, Described, Facts
 from treadle.protocol.base import Json, Params, decode
 from treadle.protocol.errors import BadConfig, explain
 from treadle.protocol.events import Kind
-
-BYTES_PER_TOKEN = 4
 
 _WORD = re.compile(r"\S+\s*|\s+")
 

@@ -5,6 +5,7 @@ number of connections. Proxies are left to it.
 """
 
 import asyncio
+import contextlib
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
@@ -14,9 +15,20 @@ import aiohappyeyeballs
 import httptools
 import httpx
 
+from treadle.tools.network import is_loopback
+
 IDLE_SECONDS = 90.0
 MAX_HEAD = 256 * 1024
 MAX_BUFFER = 64 * 1024
+
+# After a change of network a connection dies in silence. These make it fail within a minute.
+_PROBES = {
+    "TCP_KEEPIDLE": 30,
+    "TCP_KEEPALIVE": 30,  # macOS's name for the same
+    "TCP_KEEPINTVL": 10,
+    "TCP_KEEPCNT": 3,
+    "TCP_USER_TIMEOUT": 60_000,
+}
 
 _Origin = tuple[str, str, int]
 
@@ -184,6 +196,8 @@ class Transport(httpx.AsyncBaseTransport):
                 loop = asyncio.get_running_loop()
                 addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
                 sock = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25)
+                if not is_loopback(host):
+                    _probe(sock)
                 _, connection = await loop.create_connection(
                     _Connection, sock=sock, ssl=context, server_hostname=host if context else None
                 )
@@ -226,3 +240,10 @@ class Transport(httpx.AsyncBaseTransport):
     def _expire(self, origin: _Origin, connection: _Connection) -> None:
         del self._idle[origin][connection]
         connection.wire.abort()
+
+
+def _probe(sock: socket.socket) -> None:
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _PROBES.items():
+        with contextlib.suppress(AttributeError, OSError):
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
