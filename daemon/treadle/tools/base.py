@@ -39,6 +39,12 @@ class Editors(Protocol):
     async def apply(self, path: Path, old: str, new: str) -> None:
         """Turn the modified buffer from `old` into `new`, or raise ToolError if it has moved on."""
 
+    async def save(self, path: Path, old: bytes | None, new: bytes) -> bytes | None:
+        """Let an editor that tracks changes write an unmodified file. May raise ToolError.
+
+        Gives what is then on disk, which it may have formatted. None: the caller must write it.
+        """
+
     def diagnostics(self, under: Path) -> list[Diagnostic] | None:
         """None if no editor forwards any."""
 

@@ -105,6 +105,10 @@ class Revision(Call):
             if old.data is not None and not os.access(path, os.W_OK):
                 raise PermissionError(errno.EACCES, "It is read-only")
             await self.context.keep(path, old.data, new)
+            if (saved := await self.context.editors.save(path, old.data, new)) is not None:
+                if saved != new:  # formatted on save, which is no conflict for rewind
+                    await self.context.keep(path, new, saved)
+                return
             with CancelScope(shield=True):  # what was kept for rewind must also be written
                 await to_thread.run_sync(self._replace, old.data, new)
 

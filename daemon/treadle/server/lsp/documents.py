@@ -45,6 +45,9 @@ class Documents:
         editor, buffer = found
         await editor.apply(buffer, old.encode(), new.encode())
 
+    async def save(self, path: Path, old: bytes | None, new: bytes) -> bytes | None:
+        return None
+
     def diagnostics(self, under: Path) -> list[Diagnostic] | None:
         answers = (problems.under(under) for problems in self._editors.values())
         known = [found for found in answers if found is not None]
