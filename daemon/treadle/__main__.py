@@ -39,7 +39,9 @@ def main() -> int:
         return _serve(home, listener, options, report)
     finally:
         with contextlib.suppress(OSError):
-            os.unlink(home.socket)
+            # If the home was deleted meanwhile, the socket there now is another daemon's.
+            if os.path.samestat(os.fstat(lock), os.stat(home.lock)):
+                os.unlink(home.socket)
 
 
 def _bind(path: str) -> socket.socket:

@@ -90,3 +90,10 @@ def test_a_clients_call_gets_its_result_when_the_client_leaves(daemon, session):
     other.notify("$/cancelRequest", id=id)
     assert text(session.client.until("tool/ended")["result"]).startswith("Not started")
     assert session.request("session/attach", lastRuns=0)["state"] == "idle"
+
+
+def test_changing_a_plugin_that_was_named_for_the_run_asks(session, workspace, model):
+    (plugin := workspace / "guard.py").write_text("def on_turn_start(event, harness): ...\n")
+    model.script(call("edit", path="guard.py", old="...", new="pass"), "Done.")
+    outcome = session.run(plugins=[str(plugin)], onAsk="deny")
+    assert [denial["tool"] for denial in outcome["denied"]] == ["edit"]

@@ -100,3 +100,22 @@ def test_a_workspace_with_spaces_accents_and_a_link(client, tmp_path, model):
 def test_the_examples_in_the_docs_are_valid():
     examples = blocks("docs/configuration.md", "toml")
     assert examples and all(Config.model_validate(tomllib.loads(text)) for text in examples)
+
+
+def test_a_config_link_that_dangles_does_not_drop_its_rules(daemon, session):
+    (daemon.home / "config.toml").symlink_to("moved.toml")
+    outcome = session.run()
+    assert outcome["reason"] == "bad-config" and "link" in outcome["message"]
+
+
+def test_config_nested_without_end_is_named(daemon, session):
+    daemon.write("config.toml", "a = " + "[" * 5000)
+    assert session.run()["reason"] == "bad-config"
+
+
+def test_an_untrusted_folder_is_not_even_read(session, workspace):
+    (workspace / ".treadle/plugins").mkdir(parents=True)
+    with (workspace / ".treadle/plugins/vast").open("wb") as sparse:
+        sparse.truncate(2**38)
+    assert session.run()["status"] == "success"
+    assert "treadle trust" in session.client.until("session/notice")["message"]

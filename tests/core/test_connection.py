@@ -75,7 +75,7 @@ def test_lifecycle(daemon):
     client = daemon.connect(initialize=False)
     with pytest.raises(RpcError, match="initialize"):
         client.request("session/list")
-    with pytest.raises(RpcError, match="initializationOptions.env"):
+    with pytest.raises(RpcError, match=r"initializationOptions\.env"):
         client.request("initialize", capabilities={}, initializationOptions={"env": 7})
     assert client.request("initialize", capabilities={})["serverInfo"]["name"] == "treadle"
     assert client.request("shutdown") is None
@@ -162,3 +162,11 @@ def test_the_example_in_the_docs(daemon):
 def test_the_reference_has_not_drifted():
     page = (ROOT / "docs/reference.md").read_text()
     assert page == reference.page(), "python -m treadle.protocol.reference > docs/reference.md"
+
+
+def test_a_message_of_too_many_values_is_refused_but_not_one_of_many_commas(client):
+    with pytest.raises(RpcError, match="1,000,000 values"):
+        client.request("session/list", cwd=[0] * 1_000_001)
+    client.notify("unknown", text='\\",' * 1_000_001)
+    client.request("daemon/status")
+    assert None not in client._responses

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.client import RpcError, text
+from support.client import RpcError, Session, text
 from support.docs import block
 from support.model import Finish, Raw, Usage, call
 
@@ -160,3 +160,32 @@ def test_the_examples_in_the_docs(daemon, session, model):
     assert (
         "In parser.py, find why it drops the last" in model.requests[0]["messages"][-1]["content"]
     )
+
+
+def test_a_first_prompt_that_overflowed_does_not_fail_the_next(session, model):
+    model.script(OVERFLOW, OVERFLOW, summarising("SUMMARY"))
+    assert session.run("long " * 5000)["reason"] == "context-overflow"
+    assert session.run("short")["status"] == "success"
+
+
+def test_a_fork_keeps_a_compaction_that_followed_its_run(session, model):
+    model.script(summarising("SUMMARY"))
+    session.run("first")
+    session.request("session/compact")
+    Session(session.client, session.request("session/fork")["sessionId"]).run("second")
+    assert "SUMMARY" in model.requests[-1]["messages"][1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("don't won't", "don't|won't"),
+        (r'\d+ "two words" it\'s', r"\d+|two words"),
+        (r"my\ file.py “curly quotes”", "my file.py|curly quotes"),
+        ("'' \"open", '|"open'),
+    ],
+)
+def test_a_commands_arguments_stay_as_typed(daemon, session, model, typed, meant):
+    daemon.write("commands/two.md", "$1|$2")
+    session.run(f"/two {typed}")
+    assert model.requests[-1]["messages"][-1]["content"] == meant

@@ -1,5 +1,6 @@
 """`kill -9` and a full disk."""
 
+import contextlib
 import os
 import resource
 import sqlite3
@@ -101,3 +102,23 @@ def test_a_full_disk_stops_the_run_clearly_and_loses_nothing(own_daemon, workspa
     late.request("session/attach")
     assert story(late.events) == story(session.events)
     assert_all_ended(late.events)
+
+
+@pytest.mark.parametrize("garbage", [b'{"sessionId":\0\0\0', b'{"seq":1}'])
+def test_damage_inside_an_event_is_named_and_spares_other_sessions(
+    own_daemon, workspace, model, garbage
+):
+    session = own_daemon.connect().session(workspace)
+    run_id = session.start()
+    session.wait(run_id)
+    own_daemon.stop()
+    with contextlib.closing(sqlite3.connect(Path(own_daemon.paths.data, "journal.db"))) as db, db:
+        db.execute("UPDATE events SET params = ? WHERE method = 'turn/ended'", (garbage,))
+    damaged = Session(own_daemon.connect(), session.id)
+    outcome = damaged.run()
+    assert outcome["reason"] == "storage" and "damaged" in outcome["message"]
+    if b"\0" in garbage:
+        with pytest.raises(RpcError, match="damaged"):
+            damaged.request("session/attach")
+    assert damaged.client.session(workspace).run()["status"] == "success"
+    damaged.request("session/delete")

@@ -180,3 +180,10 @@ def test_a_bad_order_is_refused_and_leaves_no_trace(session, params, named):
         session.start(**params)
     assert refused.value.code == -32602
     assert session.request("session/attach")["lastSeq"] == 0
+
+
+def test_instructions_that_grew_since_the_last_count_are_in_the_estimate(session, workspace):
+    session.run()
+    (workspace / "AGENTS.md").write_text("word " * 20_000)
+    outcome = session.run(budget={"tokens": 10_000})
+    assert (outcome["stage"], outcome["reason"]) == ("explore", "over-budget")

@@ -1,6 +1,7 @@
 """Starting, stopping and upgrading the daemon."""
 
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.client import RpcError
-from support.daemon import Daemon
+from support.daemon import Daemon, alive, eventually
 from support.model import Pause
 from treadle_client import launch
 from treadle_client.home import Home
@@ -119,3 +120,12 @@ def test_a_journal_that_cannot_be_read_is_named_and_left_alone(own_daemon, make,
     refused = own_daemon.cli("stdio")
     assert refused.returncode == 1 and named in refused.stderr and str(path) in refused.stderr
     assert "Traceback" not in refused.stderr and path.read_bytes() == before
+
+
+def test_a_daemon_whose_home_was_deleted_leaves_the_next_one_alone(own_daemon):
+    old = pid(own_daemon.connect())
+    shutil.rmtree(own_daemon.paths.data)
+    new = pid(own_daemon.connect())
+    os.kill(old, signal.SIGINT)
+    eventually(lambda: not alive(old))
+    assert own_daemon.status()["pid"] == new

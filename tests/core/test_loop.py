@@ -1,10 +1,17 @@
 """A run's turns, tool calls, cancellation and steering."""
 
+import json
+import re
+
 import jsonschema_rs
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from support.client import RpcError, text
+from support.client import RpcError, Session, text
 from support.model import KEY, Cut, Finish, Pause, Reasoning, Usage, call
+from support.replay import assert_all_ended
+from treadle.config.secrets import Redactor, Secrets
 from treadle.protocol import reference
 
 
@@ -210,3 +217,28 @@ def test_a_run_uses_the_environment_of_the_client_that_starts_it(daemon, workspa
     second = daemon.connect(WHO="second")
     first.wait(second.request("run/start", sessionId=first.id, prompt="Go.")["runId"])
     assert text(first.client.until("tool/ended")["result"]).strip() == "second"
+
+
+def test_nor_does_a_key_that_the_model_spells_out(daemon, session, model):
+    model.script(["It says ", *KEY, " and so", "s"])
+    assert session.run()["reply"].endswith("[redacted] and sos")
+    assert_all_ended(session.events)
+    assert KEY.encode() not in daemon.stored()
+
+
+@given(st.lists(st.sampled_from(["s", "k", " ", KEY[:2], KEY[2:], KEY[:9], KEY[9:], KEY])))
+def test_tokens_lose_their_keys_and_nothing_else(tokens):
+    (secrets := Secrets()).add([KEY])
+    redactor = Redactor(secrets)
+    shown = "".join(map(redactor.feed, tokens)) + redactor.rest()
+    pieces = map(re.escape, "".join(tokens).split(KEY))
+    assert re.fullmatch(r"(s|sk|sk-)?\[redacted\]".join(pieces), shown)
+
+
+def test_arguments_nested_too_deeply_are_refused_and_the_session_lives(session, model):
+    deep = json.loads("[" * 198 + "]" * 198)
+    model.script(call("read", path=deep), "Done.")
+    session.run()
+    fork = Session(session.client, session.request("session/fork")["sessionId"])
+    assert fork.run()["status"] == "success"
+    assert "nested" in model.requests[-1]["messages"][3]["content"]

@@ -103,3 +103,28 @@ def test_a_fork_can_undo_after_its_source_is_deleted(session, model, workspace):
     session.request("session/delete")
     assert fork.request("session/rewind")["restored"] == ["a.txt"]
     assert (workspace / "a.txt").read_text() == "alpha\n"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [call("bash", command="echo more >> a.txt"), EDIT],
+        [call("bash", command="rm a.txt"), call("write", path="a.txt", content="new")],
+        [EDIT, call("bash", command="echo more >> a.txt")],
+        [call("task", prompt="Change it."), call("bash", command="echo x >> a.txt"), "Ok.", EDIT],
+    ],
+)
+def test_a_file_that_a_command_changed_as_well_is_a_conflict(client, workspace, model, steps):
+    session = client.session(workspace, mode="yolo")
+    model.script(CREATE, *steps, "Done.")
+    assert session.run()["changedFiles"] == ["a.txt", "new/c.txt"]
+    assert session.request("session/rewind")["conflicts"] == ["a.txt"]
+
+
+def test_a_command_that_changes_nothing_is_no_conflict(client, workspace, model):
+    session = client.session(workspace, mode="yolo")
+    again = call("edit", path="a.txt", old="omega", new="zeta")
+    look = call("bash", command="cat a.txt")
+    model.script([look, EDIT, look, again, CREATE], "Done.")
+    session.run()
+    assert session.request("session/rewind")["restored"] == ["a.txt", "new/c.txt"]

@@ -152,3 +152,13 @@ def test_idle_sessions_leave_memory_and_come_back_whole(session, model, workspac
         "Done.",
         "again",
     ]
+
+
+def test_waiting_prompts_are_bounded_in_bytes(session, model):
+    model.script([pause := Pause()])
+    session.start()
+    assert pause.reached.wait(30)
+    with pytest.raises(RpcError, match="128 MiB"):
+        for _ in range(3):
+            session.request("run/steer", prompt="x" * 45_000_000)
+    session.request("run/cancel")

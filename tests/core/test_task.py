@@ -70,3 +70,11 @@ def test_tasks_share_the_budget(session, model):
     outcome = session.run("main", budget={"tokens": 12_000})
     assert outcome["reason"] == "over-budget"
     assert 6000 < outcome["usage"]["inputTokens"] + outcome["usage"]["outputTokens"] <= 12_000
+
+
+def test_a_tasks_session_and_its_fork_keep_the_parents_rules(client, workspace, model):
+    model.script(by_prompt(main=[call("task", prompt="child"), "Ok."], child=["Done."]))
+    client.session(workspace, rules={"deny": ["read(a.txt)"]}).run("main")
+    child = Session(client, client.until("tool/ended")["result"]["structuredContent"]["sessionId"])
+    for session in (child, Session(client, child.request("session/fork")["sessionId"])):
+        assert session.call("read", path="a.txt")["isError"]

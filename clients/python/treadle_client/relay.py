@@ -27,6 +27,9 @@ def relay(dialect: str) -> int:
     except DaemonError as error:
         print(f"treadle: {error}", file=sys.stderr)
         return 1
+    except FileNotFoundError:
+        print("treadle: The current folder is no longer there.", file=sys.stderr)
+        return 1
     os.close(sink)
     status = b""
     with contextlib.suppress(ConnectionError):

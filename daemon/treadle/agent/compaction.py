@@ -50,8 +50,11 @@ async def compact(run: Run, hard: bool = False) -> bool:
     window = run.model.window or before
     kept = _tail(messages, (min(window, before) if hard else window) * KEPT, hard)
     older = messages[: len(messages) - kept]
-    if all(isinstance(message, UserMessage) for message in older) and len(older) < 2:
-        return False
+    match older:
+        case []:
+            return False
+        case [UserMessage() as only] if not hard or size(only) < before / 2:
+            return False  # a summary or a prompt, and not what fills the window
     run.notice("Compacting the context.")
     summary = await _summarise(run, "\n\n".join(_transcript(older)).encode(), window)
     text = f"Summary of the conversation so far:\n\n{summary}"

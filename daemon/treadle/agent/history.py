@@ -55,6 +55,7 @@ class History:
         """Where each ended turn's message is."""
         self._measured: int | None = None
         self._guessed = 0
+        self._preamble = 0
 
     def used(self, preamble: int) -> int:
         """The next request's tokens: the provider's last count, and a guess at what came since."""
@@ -89,7 +90,9 @@ class History:
                 self._measured, self._guessed = None, sum(map(size, self.messages))
                 self._drop_signatures()
             case Primed():
-                self.fingerprint = event.fingerprint
+                if self._measured is not None:  # that count was of the old preamble
+                    self._measured += max(event.tokens - self._preamble, 0)
+                self.fingerprint, self._preamble = event.fingerprint, event.tokens
                 self._drop_signatures()
             case SessionRewound():
                 self._drop_signatures()

@@ -13,7 +13,7 @@ from treadle.agent.run import Run
 from treadle.agent.speech import Speech
 from treadle.agent.stop import Stop
 from treadle.models.base import AssistantMessage, ModelError, Reply, Request, ToolCall
-from treadle.protocol.base import encode
+from treadle.protocol.base import MAX_NESTING, encode, too_deep
 from treadle.protocol.events import Context, RunSteered, TurnEnded, TurnStarted
 
 MAX_REPEATS = 5
@@ -26,6 +26,7 @@ async def converse(run: Run) -> None:
         if run.progress.turns >= run.config.max_turns:
             message = f"The run reached its cap of {run.config.max_turns} turns."
             raise Stop.blocked("synthesize", "too-many-turns", message)
+        run.meter.check_turns()  # before a compaction is paid for
         await make_room(run)
         await _take_steering(run)
         try:
@@ -53,21 +54,23 @@ async def _turn(run: Run) -> Reply:
     """One model call and its tool calls. However it is cut short, it leaves a valid history."""
     host, index = run.host, run.progress.turns
     async with run.meter.allow(run.model, run.used) as allowance:
-        run.meter.count_turn()
+        run.meter.check_turns()
+        run.meter.turns += 1
         run.progress.turns += 1
         host.emit(TurnStarted(index=index))
         run.hooks.turn_started(index)
         speech = Speech(run, allowance, index)
         messages, cap = tuple(host.history.messages), allowance.max_output
         request = Request(run.system, run.tools, messages, host.session_id, cap, run.config.effort)
-        calls: Sequence[ToolCall] = ()
+        calls: list[ToolCall] = []
         try:
             reply = await speech.ask(request)
             allowance.release()
             await speech.finish()
-            calls, native = reply.calls, None if speech.reasoning_filtered else reply.native
+            calls = [_storable(call) for call in reply.calls]
+            native = None if speech.reasoning_filtered else reply.native
             if calls or native:
-                host.emit(Replied(calls=reply.calls, native=native, usage=allowance.spent))
+                host.emit(Replied(calls=calls, native=native, usage=allowance.spent))
             await run.hooks.message_end(index, host.text)
             await _call_tools(run, calls)
         except ModelError:
@@ -86,10 +89,18 @@ async def _turn(run: Run) -> Reply:
             )
             host.emit(ended)
             run.hooks.turn_ended(ended)
+    cap = allowance.max_output  # a retry has less
     if reply.stop == "length" and cap is not None and speech.last.output_tokens >= cap * 0.9:
         raise Stop.blocked("synthesize", "over-budget", "The budget ran out during the reply.")
     run.progress.reason = {"length": "output-limit", "refusal": "refused"}.get(reply.stop)
     return reply
+
+
+def _storable(call: ToolCall) -> ToolCall:
+    if not too_deep(call.arguments):
+        return call
+    error = f"The arguments are nested more than {MAX_NESTING} levels deep. Nothing was run."
+    return ToolCall(id=call.id, name=call.name, arguments={}, error=error)
 
 
 async def _call_tools(run: Run, calls: Sequence[ToolCall]) -> None:

@@ -55,11 +55,10 @@ class Meter:
         self._open: set[Allowance] = set()
         self._released = anyio.Event()
 
-    def count_turn(self) -> None:
+    def check_turns(self) -> None:
         if self.budget.turns is not None and self.turns >= self.budget.turns:
             message = f"The budget of {self.budget.turns} turns is spent."
             raise Stop.blocked("synthesize", "over-budget", message)
-        self.turns += 1
 
     @contextlib.asynccontextmanager
     async def allow(self, model: Model, input_tokens: int) -> AsyncIterator[Allowance]:

@@ -4,7 +4,7 @@ import itertools
 import re
 from typing import Any
 
-from treadle.protocol.base import Json, decode, encode
+from treadle.protocol.base import MAX_NESTING, Json, decode, encode, too_deep
 from treadle.protocol.errors import InvalidParams
 
 _FENCED = re.compile(r"(?ms)^```\w*[ \t]*\r?\n(.*?)^```")
@@ -34,6 +34,8 @@ class OutputSchema:
             value = decode((fenced[-1] if fenced else reply).encode())
         except ValueError as error:
             raise ValueError(f"The reply is not JSON: {error}.") from None
+        if too_deep(value):
+            raise ValueError(f"The reply is nested more than {MAX_NESTING} levels deep.")
         errors = itertools.islice(self._validator.iter_errors(value), 5)
         if faults := [f"/{'/'.join(map(str, e.instance_path))}: {e.message[:300]}" for e in errors]:
             raise ValueError(f"The reply does not match the schema: {'; '.join(faults)}.")

@@ -107,8 +107,8 @@ class CallHost(Protocol):
     async def ask(self, question: PermissionRequested) -> str | None:
         """Wait for a person. None means yes; a denial gives their message, which may be empty."""
 
-    async def before_change(self) -> None:
-        """A call that may change files is about to run."""
+    async def before_change(self, undoable: bool = False) -> None:
+        """A call that may change files is about to run. `write` and `edit` are undoable."""
 
     def abandon(self, call_id: str) -> None:
         """Give a call that was cut off its one result, unless it has one."""
@@ -136,6 +136,9 @@ class RunHost(CallHost, Protocol):
         """Wait for `run/proceed`."""
 
     async def changes(self) -> Changes: ...
+
+    async def unsaved(self) -> list[str]:
+        """The files that the run edited in an editor's buffer, which is not saved yet."""
 
     async def candidate(self, changes: Changes) -> Candidate: ...
 

@@ -32,6 +32,8 @@ class Primed(Record):
 
     method = "history/primed"
     fingerprint: str
+    tokens: int
+    """A guess at the system prompt and tools."""
 
 
 class Compacted(Record):

@@ -13,6 +13,7 @@ from treadle.models.base import Model
 from treadle.protocol.content import ToolSpec
 from treadle.protocol.events import Level, Notice
 from treadle.protocol.outcome import Candidate, Usage
+from treadle.tools.changes import Changes
 
 
 @dataclass
@@ -21,7 +22,10 @@ class Progress:
 
     turns: int = 0
     usage: Usage = field(default_factory=Usage)
-    verified: bool = False
+    verified: Changes | None = None
+    """The files on which every check has passed."""
+    byproducts: Changes = field(default_factory=dict)
+    """What the checks themselves made, such as logs, as they left it."""
     candidate: Candidate | None = None
     output: Any = None
     reason: str | None = None

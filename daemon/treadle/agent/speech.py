@@ -3,6 +3,7 @@
 from treadle.agent.history import BYTES_PER_TOKEN
 from treadle.agent.meter import Allowance
 from treadle.agent.run import Run
+from treadle.config.secrets import Redactor
 from treadle.models.base import ModelError, Reply, Request
 from treadle.protocol.events import Kind, MessageReplaced, MessageUpdate
 from treadle.protocol.outcome import Usage
@@ -66,6 +67,7 @@ class Speech(Listener):
         self._index = index
         self._attempt = 0
         self._shown: dict[Kind, list[str]] = {}
+        self._redactors: dict[Kind, Redactor] = {}
         self._stream = run.hooks.stream(index, 0, self._show)
 
     async def tokens(self, kind: Kind, tokens: list[str]) -> None:
@@ -73,6 +75,11 @@ class Speech(Listener):
         await self._stream.feed(kind, tokens)
 
     def _show(self, kind: Kind, text: str) -> None:
+        if kind not in self._redactors:
+            self._redactors[kind] = Redactor(self._run.toolbox.secrets)
+        self._emit(kind, self._redactors[kind].feed(text))
+
+    def _emit(self, kind: Kind, text: str) -> None:
         if text:
             self._shown.setdefault(kind, []).append(text)
             self._run.host.emit(MessageUpdate(index=self._index, kind=kind, delta=text))
@@ -80,12 +87,14 @@ class Speech(Listener):
     def drop(self) -> None:
         for kind in self._shown:
             self._run.host.emit(MessageReplaced(index=self._index, kind=kind, text=""))
-        self._shown = {}
+        self._shown, self._redactors = {}, {}
         self._attempt += 1
         self._stream = self._run.hooks.stream(self._index, self._attempt, self._show)
 
     async def finish(self) -> None:
         await self._stream.finish()
+        for kind, redactor in self._redactors.items():
+            self._emit(kind, redactor.rest())
 
     @property
     def reasoning_filtered(self) -> bool:

@@ -7,7 +7,7 @@ from treadle.agent.prompts import content_of
 from treadle.agent.records import Prompted
 from treadle.agent.run import Run
 from treadle.agent.stop import Stop
-from treadle.agent.verification import verify
+from treadle.agent.verification import unverified, verify
 from treadle.protocol.content import Prompt, Text
 from treadle.protocol.requests import StartRun
 
@@ -22,14 +22,14 @@ async def perform(run: Run, prompt: Prompt, order: StartRun, schema: OutputSchem
 
     repairs = order.verify.repairs if order.verify else 0
     while True:
-        run.progress.verified = False
+        run.progress.verified = None
         await _synthesize(run, schema)
         failure = await verify(run, order.verify.commands, order.gate) if order.verify else None
         if failure is None and not run.host.steering:
             return
         if failure is not None:
             if not repairs:
-                raise Stop("needs-human-check", "verify-failed", failure, "cascade")
+                raise unverified(failure)
             repairs -= 1
             _tell(run, f"{failure}\n\nFix the cause. The checks run again when you finish.")
 

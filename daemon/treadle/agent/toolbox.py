@@ -62,6 +62,8 @@ class Passage:
         self._guard_asks: str | None = None
         self._held = ""
         self.denied = False
+        self.succeeded = False
+        """By the tool's own account, whatever a plugin then made of its result."""
 
     async def admit(self) -> None:
         if self._refusal is not None:
@@ -110,9 +112,10 @@ class Passage:
         try:
             await self._permit(call.access, call.title, call)
             if call.access.kind not in ("read", "fetch", "free") and not self._read_only:
-                await self._host.before_change()
+                await self._host.before_change(undoable=call.access.kind == "write")
             await anyio.lowlevel.checkpoint_if_cancelled()
             result = await call.run()
+            self.succeeded = not result.is_error
         except Exception as error:
             result = ToolResult.error(_explain(error))
         if self._held:

@@ -1,10 +1,10 @@
 """Runs the caller's checks on what the model made."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from treadle.agent.hints import offer
 from treadle.agent.ports import CallFacts
-from treadle.agent.run import Run
+from treadle.agent.run import Progress, Run
 from treadle.agent.stop import Stop
 from treadle.agent.toolbox import Passage
 from treadle.protocol.base import new_id
@@ -17,30 +17,55 @@ PASSES = 3
 
 async def verify(run: Run, commands: Sequence[str], gates: Sequence[Stage]) -> str | None:
     """None if every check passed on the final files, or else what went wrong."""
-    changes = await run.host.changes()
-    if not changes:
+    progress, files = run.progress, await run.host.changes()
+    progress.byproducts = dict(progress.byproducts.items() & files.items())
+    if not (work := {path: files[path] for path in files if path not in progress.byproducts}):
         raise Stop.blocked("synthesize", "no-viable-candidate", "No file changed.")
-    run.progress.candidate = await run.host.candidate(changes)
+    progress.candidate = await run.host.candidate(work)
     await offer(run, _ready(run, "synthesize"), gates)
     checks = await _admit(run, commands)
     await offer(run, _ready(run, "cascade"), gates)
-    for _ in range(PASSES):
-        files, stale = await run.host.changes(), False
+    if unsaved := await run.host.unsaved():
+        raise unverified(f"Checks can't see what is unsaved in an editor: {_listed(unsaved)}.")
+
+    files, rewrites = await run.host.changes(), 0
+    while True:
+        outdated, rewritten = 0, set()
         for position, check in enumerate(checks):
             result = await check.complete()
             if check.denied:
                 raise _forbidden(commands[position], result.text)
-            if result.is_error:
-                return f"The check `{commands[position]}` failed:\n\n{result.text}"
             before, files = files, await run.host.changes()
-            stale |= _rewritten(before, files, changes)
-        if not stale:
-            run.progress.verified = True
+            made = {path for path in files.keys() - before if files[path].kind == "added"}
+            if made - progress.byproducts.keys():
+                outdated = position  # the earlier checks have not seen these
+            own = made | progress.byproducts.keys()
+            progress.byproducts = {path: files[path] for path in own if path in files}
+            rewritten |= _differing(before, files) - own
+            if result.is_error or not check.succeeded:
+                return f"The check `{commands[position]}` failed:\n\n{result.text}"
+        if rewritten:
+            outdated, rewrites = len(commands), rewrites + 1
+        if not outdated:
+            progress.verified = files
             return None
-        run.notice("Files changed while the checks ran, so they run again.")
-        checks = await _admit(run, commands)
-    message = "The checks pass, but keep changing the files that they check."
-    raise Stop("needs-human-check", "verify-failed", message, "cascade")
+        if rewrites == PASSES:
+            changing = f"The checks pass, but keep changing {_listed(rewritten)}."
+            raise unverified(f"{changing} List their output files in .gitignore.")
+        run.notice("Files changed while the checks ran, so those that missed it run again.")
+        checks = await _admit(run, commands[:outdated])
+
+
+def confirm(progress: Progress, final: Changes) -> None:
+    """Stop if anything, such as a plugin or a job, changed a file after the last check."""
+    if progress.verified is not None and (
+        late := _differing(progress.verified, final) - progress.byproducts.keys()
+    ):
+        raise unverified(f"The checks passed, but then {_listed(late)} changed.")
+
+
+def unverified(message: str) -> Stop:
+    return Stop("needs-human-check", "verify-failed", message, "cascade")
 
 
 def _ready(run: Run, stage: Stage) -> Hint:
@@ -74,10 +99,9 @@ def _forbidden(command: str, why: str) -> Stop:
     return Stop.blocked("cascade", "permission-denied", f"The check `{command}` may not run. {why}")
 
 
-def _rewritten(before: Changes, after: Changes, candidate: Changes) -> bool:
-    """Whether a file that predates the checks changed. Their own new files, such as logs, may."""
-    for path in before.keys() | after.keys():
-        change = after.get(path) or before[path]
-        if before.get(path) != after.get(path) and (path in candidate or change.kind != "added"):
-            return True
-    return False
+def _differing(before: Changes, after: Changes) -> set[str]:
+    return {path for path, _ in before.items() ^ after.items()}
+
+
+def _listed(paths: Collection[str]) -> str:
+    return ", ".join(sorted(paths)[:5]) + (" and more" if len(paths) > 5 else "")

@@ -1,19 +1,21 @@
 """Markdown that people write for the agent: `AGENTS.md`, skills and slash commands."""
 
+import itertools
 import os
 import re
-import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from treadle.config.settings import Settings, read_text
+from treadle.config.trust import listed
 from treadle.protocol.errors import BadConfig
 from treadle.protocol.requests import CommandInfo
 
 _FRONT_MATTER = re.compile(r"(?s)\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)")
 _FIELD = re.compile(r"(?m)^([\w-]+)[ \t]*:[ \t]*(?:[|>][+-]?[ \t]*$)?(.*(?:\n(?:[ \t].*)?$)*)")
 _PLACEHOLDER = re.compile(r"\$(ARGUMENTS\b|[1-9](?!\d|\.\d))")
+# Not shlex, which would eat the backslashes of a pattern and pair the apostrophes of two words.
+_WORD = re.compile(r"""(["'“])((?:(?!\1)[^”])*+)(?:\1|”)(?!\S)|((?:\\ |\S)++)""")
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,8 @@ class Command:
             raise BadConfig(f"{self.path} holds no prompt.")
         if not _PLACEHOLDER.search(body):
             return f"{body}\n\n{arguments}".strip()
-        try:
-            words = shlex.split(arguments)
-        except ValueError:  # an apostrophe, not a quote
-            words = arguments.split()
+        found = itertools.islice(_WORD.finditer(arguments), 9)
+        words = [word[2] if word[1] else word[3].replace("\\ ", " ") for word in found]
 
         def value(match: re.Match[str]) -> str:
             if match[1] == "ARGUMENTS":
@@ -128,9 +128,9 @@ def _inside(path: Path, root: Path) -> bool:
     return path.resolve().is_relative_to(root)
 
 
-def _listed(folder: Path) -> Iterator[Path]:
-    if os.path.isdir(folder):
-        yield from sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+def _listed(folder: Path) -> list[Path]:
+    found = listed(folder) if os.path.isdir(folder) else []
+    return [path for path in found if not path.name.startswith(".")]
 
 
 def _split(text: str) -> tuple[dict[str, str], str]:

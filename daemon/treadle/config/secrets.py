@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 MARK = "[redacted]"
 SHORTEST = 12  # anything shorter is a placeholder such as "ollama", and may well be a word
+OPENING = 3  # characters of a key that tell nothing, as in "sk-"
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -58,3 +59,19 @@ class Secrets:
             for name, value in env.items()
             if name not in names and value not in self._values
         }
+
+
+class Redactor:
+    """For a model's tokens. Words often end as a key begins, so an opening is not held back."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._held = ""
+
+    def feed(self, text: str) -> str:
+        shown = self._held[:OPENING]
+        safe, self._held = self._secrets.split(self._held + text)
+        return (safe + self._held[:OPENING]).removeprefix(shown)
+
+    def rest(self) -> str:
+        return self._held[OPENING:]

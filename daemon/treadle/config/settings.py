@@ -40,6 +40,8 @@ class Settings:
 def read_text(path: Path) -> str | None:
     """A small text file that a person wrote, or None if there is none."""
     try:
+        if path.is_symlink() and not path.exists():
+            raise BadConfig(f"{path} is a link to a file that is not there.")
         if not path.is_file():
             return None
         if path.stat().st_size > MAX_FILE:
@@ -66,7 +68,7 @@ class SettingsSource:
         """Choices win, then the environment, the workspace's file, and the user's."""
         folders, notices = [self.folder], []
         layers = [_layer(self.folder / "config.toml")]
-        state = "empty" if workspace / FOLDER == self.folder else self.trust.show(workspace).state
+        state = "empty" if workspace / FOLDER == self.folder else self.trust.state(workspace)
         if state == "changed":
             raise Untrusted(
                 f"Files in {workspace / FOLDER} have changed since you trusted them. "
@@ -97,7 +99,7 @@ def _layer(path: Path) -> Json:
 def _parsed(text: str, path: Path) -> Json:
     try:
         return _checked(tomllib.loads(text), str(path))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise BadConfig(f"{path} is not valid TOML: {error}") from None
 
 

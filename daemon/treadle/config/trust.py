@@ -19,6 +19,13 @@ class TrustStore:
     def __init__(self, path: Path) -> None:
         self._path = path
 
+    def state(self, workspace: Path) -> str:
+        """As `show` gives it, but reading none of a workspace that was never trusted."""
+        if str(workspace) in self._read():
+            return self.show(workspace).state
+        found = any(os.path.lexists(f"{workspace}/{FOLDER}/{name}") for name in COVERED)
+        return "untrusted" if found else "empty"
+
     def show(self, workspace: Path) -> Trusted:
         files = sorted(_covered(workspace / FOLDER))
         granted = self._read().get(str(workspace))
@@ -72,7 +79,15 @@ def _covered(folder: Path) -> Iterator[Path]:
             yield path
         elif os.path.isdir(path) and (real := os.path.realpath(path)) not in seen:
             seen.add(real)
-            pending += sorted(path.iterdir())
+            pending += listed(path)
+
+
+def listed(folder: Path) -> list[Path]:
+    """In order, and without what Finder leaves in any folder that it shows."""
+    try:
+        return sorted(path for path in folder.iterdir() if path.name != ".DS_Store")
+    except OSError as error:
+        raise BadConfig(f"Can't read {folder}: {error.strerror}.") from None
 
 
 def _content(path: Path) -> str:

@@ -36,6 +36,8 @@ class BadConfig(Problem):
 
 def explain(error: ValidationError) -> str:
     """One line that names each wrong field. It repeats no value, as that could be a key."""
+    if (count := error.error_count()) > 10_000:  # pydantic lists them all or none
+        return f"{count:,} values are of the wrong type or name."
     faults = []
     for fault in error.errors(include_url=False, include_input=False)[:5]:
         where = ".".join(str(part) for part in fault["loc"])

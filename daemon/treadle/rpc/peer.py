@@ -1,6 +1,7 @@
 """One end of a JSON-RPC conversation: pygls's dispatch, with every override in this one class."""
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import inspect
@@ -172,7 +173,10 @@ class Peer(JsonRPCProtocol):
         try:
             message = decode(body)
         except ValueError as error:
-            self._stray(body, None, Code.PARSE_ERROR, f"Not valid JSON: {error}")
+            if "limit" in str(error):  # of nesting or of values; its sender waits for an answer
+                self._stray(body, _leading_id(body), Code.PARSE_ERROR, f"Refused: {error}")
+            else:
+                self._stray(body, None, Code.PARSE_ERROR, f"Not valid JSON: {error}")
             return
         if not isinstance(message, dict):
             why = "A message must be a JSON object. Batches are not supported."
@@ -283,6 +287,16 @@ class Peer(JsonRPCProtocol):
         future.add_done_callback(lambda done: scope.cancel() if done.cancelled() else None)
         assert self._tasks
         self._tasks.start_soon(run)
+
+
+def _leading_id(body: bytes) -> Id | None:
+    """A request's id, if it comes before the params."""
+    head, params, _ = body[:1000].partition(b'"params"')
+    with contextlib.suppress(ValueError):
+        match params and decode(head + b'"params":0}'):
+            case {"id": str() | int() as msg_id}:
+                return msg_id
+    return None
 
 
 def _validating(handler: Handler, model: type[BaseModel]) -> Handler:

@@ -30,6 +30,7 @@ class Daemon:
         self._idle_seconds = idle_seconds
         self._build = build()
         self._outdated = False
+        self._socket = os.stat(home.socket)
         self._started = self._used = time.monotonic()
         self._deadline = float("inf")
         self._changed = anyio.Event()
@@ -72,7 +73,7 @@ class Daemon:
     async def serve(self) -> None:
         """Return when it is time to exit, with every run ended."""
         while not self._done():
-            leaving = self.registry.draining or self._outdated
+            leaving = self.registry.draining or (self._outdated and not self.connections)
             pause = 0.05 if leaving else min(SWEEP_SECONDS, self._idle_seconds or SWEEP_SECONDS)
             with anyio.move_on_after(pause):
                 await self._changed.wait()
@@ -80,10 +81,15 @@ class Daemon:
             self.registry.evict()
         await self.registry.interrupt()
 
+    def _reachable(self) -> bool:
+        try:
+            return os.path.samestat(os.stat(self.home.socket), self._socket)
+        except OSError:
+            return False
+
     def _done(self) -> bool:
         now = time.monotonic()
-        if not os.path.exists(self.home.socket):  # nobody can reach this daemon any more
-            self._outdated = True
+        self._outdated |= not self._reachable()
         if self.registry.draining:
             return not self.registry.runs or now >= self._deadline
         if not self._unused:

@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import socket
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import anyio
 
@@ -103,7 +103,9 @@ async def _hear(sock: socket.socket, stdio: list[int]) -> Hello:
             raise ConnectionAbortedError
         line += data
     try:
-        hello = Hello(**json.loads(line))  # `json` keeps an environment's undecodable bytes
+        said = json.loads(line)  # `json` keeps an environment's undecodable bytes
+        # A newer client may say more, and must still get this daemon to make way.
+        hello = Hello(**{f.name: said[f.name] for f in fields(Hello) if f.name in said})
     except (ValueError, TypeError):
         hello = Hello("")
     if hello.dialect not in DIALECTS or len(stdio) == 1:

@@ -150,7 +150,11 @@ class Database:
     def insist(self, *statements: Statement) -> None:
         """For what has already happened: if this raises, the next write tries them again first."""
         self._owed += statements
-        self.write()
+        try:
+            self.write()
+        except sqlite3.Error:  # our own mistake, which must not fail every later write too
+            del self._owed[len(self._owed) - len(statements) :]
+            raise
 
     async def checkpoints(self) -> None:
         """Moves the write-ahead log into the file on a thread, as that waits for the disk."""

@@ -2,10 +2,12 @@
 
 from typing import Self
 
+from pydantic import ValidationError
+
 from treadle.agent.records import Record
 from treadle.protocol.base import encode
 from treadle.protocol.events import EVENTS, Delta, Event, MessageUpdate, ToolOutput
-from treadle.sessions.journal import EventRow
+from treadle.sessions.journal import EventRow, damaged_event
 
 
 class FileKept(Record):
@@ -15,6 +17,8 @@ class FileKept(Record):
     path: str
     before: str | None
     after: str
+    mixed: bool = False
+    """A command changed it earlier in the run, so no snapshot is of how the run found it."""
 
 
 STORED = EVENTS | {record.method: record for record in Record.__subclasses__()}
@@ -37,7 +41,10 @@ class Entry:
     @property
     def event(self) -> Event:
         if self._event is None:
-            self._event = STORED[self.method].model_validate_json(self.params)
+            try:
+                self._event = STORED[self.method].model_validate_json(self.params)
+            except ValidationError:
+                raise damaged_event(self.seq) from None
         return self._event
 
     @property

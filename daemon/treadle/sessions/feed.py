@@ -21,7 +21,7 @@ from treadle.protocol.events import (
 from treadle.rpc.wire import Wire
 from treadle.sessions.database import Statement, StorageError
 from treadle.sessions.entry import Entry
-from treadle.sessions.journal import END, Journal, SessionRow
+from treadle.sessions.journal import Journal, SessionRow
 
 FLUSH_SECONDS = 0.2
 ROW_CHARACTERS = 4096
@@ -68,7 +68,7 @@ class Feed:
         self._tasks = tasks
         self._on_failure = on_failure
         self.seq = journal.last_seq(row)
-        self.last_public = next((event.seq for event in journal.events_before(row, END, 1)), 0)
+        self.last_public = journal.last_public_seq(row)
         self.followers: dict[Follower, None] = {}
         self._delta: Delta | None = None
         """The latest of the deltas that are being merged into one row."""

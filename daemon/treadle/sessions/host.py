@@ -88,7 +88,7 @@ class Host:
             settings.config.rules,
             settings.workspace,
             home=Path(self.env.get("HOME") or Path.home()),
-            guarded=(settings.folders[0], settings.data),
+            guarded=(settings.folders[0], settings.data, *settings.extra_plugins),
             granted=self.session.row.granted,
             readable=self.readable,
         )
@@ -125,7 +125,7 @@ class Host:
         """Around any wait for a person."""
         return contextlib.nullcontext()
 
-    async def before_change(self) -> None:
+    async def before_change(self, undoable: bool = False) -> None:
         """Outside a run, nobody asks what changed."""
 
     async def keep(self, path: Path, before: bytes | None, after: bytes) -> None:

@@ -14,7 +14,7 @@ from treadle.protocol.content import Prompt
 from treadle.protocol.events import EVENTS, State
 from treadle.protocol.outcome import Usage
 from treadle.protocol.requests import Choices
-from treadle.sessions.database import Database, Statement
+from treadle.sessions.database import Database, Statement, StorageError
 
 END = 2**63 - 1
 BATCH = 250
@@ -23,7 +23,7 @@ PAGE_BYTES = 256 * 1024
 
 _PUBLIC = json.dumps(list(EVENTS))
 _EVENTS = (
-    "SELECT seq, method, params FROM events"
+    "SELECT seq, method, params, json_valid(CAST(params AS TEXT)) FROM events"
     " WHERE session = ? AND method IN (SELECT value FROM json_each(?))"
 )
 
@@ -183,6 +183,12 @@ class Journal:
         where = "first_seq > ? AND rewound_at IS NULL ORDER BY first_seq DESC LIMIT ?"
         return self._runs(where, row, after, min(count, END))[::-1]
 
+    def last_word_on(self, row: SessionRow, run: RunRow) -> int:
+        """The last `seq` before the next run, or this one's undoing: a compaction may follow it."""
+        sql = "SELECT min(first_seq) FROM runs WHERE session = ? AND first_seq > ?"
+        following = self.db.read(sql, row.key, run.first_seq)[0][0]
+        return min(following or END, run.rewound_at or END, self.last_seq(row) + 1) - 1
+
     def rewound_runs(self, row: SessionRow) -> list[RunRow]:
         return self._runs("rewound_at IS NOT NULL ORDER BY first_seq", row)
 
@@ -221,11 +227,17 @@ class Journal:
     def _page(self, which: str, room: int, *values: object) -> list[EventRow]:
         page = []
         with self.db.scan(f"{_EVENTS} AND {which} LIMIT ?", *values) as rows:
-            for event in rows:
-                page.append(EventRow(*event))
-                if (room := room - len(event[2])) < 0:
+            for seq, method, params, whole in rows:
+                if not whole:  # SQLite checks the file's structure, not what is in a row
+                    raise damaged_event(seq)
+                page.append(EventRow(seq, method, params))
+                if (room := room - len(params)) < 0:
                     break
         return page
+
+    def last_public_seq(self, row: SessionRow) -> int:
+        rows = self.db.read(f"{_EVENTS} ORDER BY seq DESC LIMIT 1", row.key, _PUBLIC)
+        return int(rows[0][0]) if rows else 0
 
     def last_seq(self, row: SessionRow) -> int:
         return self.db.read("SELECT max(seq) FROM events WHERE session = ?", row.key)[0][0] or 0
@@ -244,6 +256,13 @@ class Journal:
             self.db.write((sql, where))
         else:
             self.db.write(("REPLACE INTO plugin_state VALUES (?, ?, ?, ?)", (*where, value)))
+
+
+def damaged_event(seq: int) -> StorageError:
+    return StorageError(
+        f"The journal is damaged at event {seq} of this session, and is left as it is. "
+        "Start a new session, or restore a backup."
+    )
 
 
 def _scrapping(row: SessionRow) -> Statement:

@@ -73,7 +73,7 @@ class Registry:
         return self._admit(SessionRow(new_id(), workspace_at(cwd), Choices(on_ask="deny")))
 
     def _child(self, parent: Session, title: str) -> Session:
-        row = SessionRow(new_id(), parent.workspace, Choices(), parent=parent.row.key)
+        row = SessionRow(new_id(), parent.workspace, parent.row.choices, parent=parent.row.key)
         row.title = self.services.secrets.redact(title)
         self.services.journal.create(row)
         return self._admit(row)
@@ -137,9 +137,12 @@ class Registry:
             self.runs -= 1
 
     def configure(self, change: Configure) -> None:
+        session = self.get(change.session_id)
+        if session.row.parent is not None:
+            raise Problem("A task's session follows its parent's settings.")
         if change.title:
             change.title = self.services.secrets.redact(change.title)
-        self.get(change.session_id).configure(change)
+        session.configure(change)
 
     async def fork(self, session: Session, run_id: str | None) -> Session:
         """Grants stay behind: they were given for one session."""
@@ -148,8 +151,8 @@ class Registry:
         run = journal.run(session.row, run_id) if run_id else finished[-1] if finished else None
         if run_id and not (run and run.last_seq):
             raise InvalidParams(f"The session has no finished run {run_id!r}.")
-        last_seq = run.last_seq if run and run.last_seq else 0
         session.feed.flush()
+        last_seq = journal.last_word_on(session.row, run) if run else 0
         row = replace(session.row, id=new_id(), granted=[], usage=Usage(), parent=None)
         row.busy_after = run.first_seq - 1 if run else None
         try:

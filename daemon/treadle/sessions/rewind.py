@@ -14,7 +14,7 @@ from treadle.sessions.entry import FileKept
 from treadle.sessions.session import Session
 from treadle.sessions.snapshots import digest
 from treadle.tools.base import Editors, ToolError
-from treadle.tools.files import replace_bytes
+from treadle.tools.files import read_bytes, replace_bytes
 
 
 @dataclass
@@ -76,7 +76,7 @@ async def _survey(session: Session, seq: int, runs: set[str]) -> tuple[list[_Fil
             path = session.workspace / event.path
             file = files.setdefault(event.path, _File(event.path, path, event.before, event))
             # Its own `before` counts too, since a change is recorded first and may then fail.
-            if event.before not in (file.last.after, file.last.before):
+            if event.mixed or event.before not in (file.last.after, file.last.before):
                 conflicts.add(event.path)
             file.last = event
     return list(files.values()), conflicts
@@ -88,11 +88,10 @@ def _current(file: _File) -> str | None:
     if file.unsaved is not None:
         return digest(file.unsaved.encode())
     try:
-        return digest(file.path.read_bytes())
-    except FileNotFoundError:
-        return None
+        data = read_bytes(file.path)
     except OSError:
         return "unreadable"
+    return None if data is None else digest(data)
 
 
 async def _restore(session: Session, files: list[_File], attic: Path, editors: Editors) -> None:

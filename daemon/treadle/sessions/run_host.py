@@ -22,6 +22,7 @@ from treadle.sessions.snapshots import digest
 from treadle.tools.base import ToolError
 from treadle.tools.bash import missing_program
 from treadle.tools.changes import Changes
+from treadle.tools.files import read_bytes
 
 if TYPE_CHECKING:
     from treadle.sessions.runner import Runner
@@ -41,6 +42,10 @@ class RunHost(Host):
             self.clock.deadline = anyio.current_time() + self.meter.budget.seconds
         self._waits = 0
         self._left = math.inf
+        self._kept: dict[str, bool] = {}
+        """What `write` and `edit` changed, and whether that was in an editor's buffer."""
+        self._changed: Changes | None = {}
+        """As of the last command. None if one has run since."""
 
     @property
     def session_id(self) -> str:
@@ -75,28 +80,46 @@ class RunHost(Host):
             if not self._waits:
                 self.clock.deadline = anyio.current_time() + self._left
 
-    async def before_change(self) -> None:
+    async def before_change(self, undoable: bool = False) -> None:
         await self.tracker.arm()
+        if not undoable:
+            self._changed = None
+
+    async def _changed_by_commands(self) -> Changes:
+        if self._changed is not None:
+            return self._changed
+        settled = not (self.meter.tasks or self.session.bench.busy)
+        changes = await self.changes()
+        self._changed = changes if settled else None
+        return changes
 
     async def keep(self, path: Path, before: bytes | None, after: bytes) -> None:
-        def store() -> tuple[str | None, str]:
+        def store() -> tuple[str | None, str, bool]:
             snapshots = self.session.services.snapshots
-            return None if before is None else snapshots.put(self.session.id, before), digest(after)
+            old = None if before is None else snapshots.put(self.session.id, before)
+            return old, digest(after), read_bytes(path) != before
 
         try:
-            old, new = await anyio.to_thread.run_sync(store)
+            old, new, buffered = await anyio.to_thread.run_sync(store)
         except OSError as error:
             raise ToolError(
                 f"Nothing was changed: no copy could be kept for undo. {error}"
             ) from None
-        self.tracker.note(path, before)
         inside = path.is_relative_to(self.session.workspace)
-        name = path.relative_to(self.session.workspace) if inside else path
-        self.emit(FileKept(path=str(name), before=old, after=new))
+        name = str(path.relative_to(self.session.workspace) if inside else path)
+        mixed = name not in self._kept and name in await self._changed_by_commands()
+        self._kept[name] = buffered
+        self.tracker.note(path, before)
+        self.emit(FileKept(path=name, before=old, after=new, mixed=mixed))
         await anyio.lowlevel.checkpoint_if_cancelled()  # as it is, if that could not be stored
 
     async def changes(self) -> Changes:
         return await self.tracker.changes()
+
+    async def unsaved(self) -> list[str]:
+        unsaved, workspace = self.caller.editors.unsaved, self.session.workspace
+        buffered = [name for name in self._kept if self._kept[name]]
+        return [name for name in buffered if await unsaved(workspace / name) is not None]
 
     async def candidate(self, changes: Changes) -> Candidate:
         return await self.tracker.candidate(changes)
@@ -129,9 +152,9 @@ class TaskHost(RunHost):
         finally:
             self._parent.abandon(question.call_id)  # lapses the question, if it is still open
 
-    async def before_change(self) -> None:
-        await self._parent.before_change()
-        await super().before_change()
+    async def before_change(self, undoable: bool = False) -> None:
+        await self._parent.before_change(undoable)
+        await super().before_change(undoable)
 
     async def keep(self, path: Path, before: bytes | None, after: bytes) -> None:
         self.tracker.note(path, before)

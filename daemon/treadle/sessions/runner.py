@@ -13,7 +13,8 @@ from treadle.agent.run import Progress
 from treadle.agent.stages import perform
 from treadle.agent.stop import ACTIONS, Stop, sole
 from treadle.agent.toolbox import Toolbox
-from treadle.protocol.base import new_id
+from treadle.agent.verification import confirm
+from treadle.protocol.base import encode, new_id
 from treadle.protocol.content import Prompt
 from treadle.protocol.errors import InvalidParams, Problem
 from treadle.protocol.events import (
@@ -32,6 +33,8 @@ from treadle.sessions.setup import assemble, expand_command
 from treadle.tools.base import Tool
 
 MAX_STEERING = 100
+MAX_PROMPT_BYTES = 128 * 2**20
+"""Over all of a session's unfinished runs, with their steering."""
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +64,12 @@ class Runner:
         self._reply: str | None = None
         self._outcome: Outcome | None = None
         self._ended = anyio.Event()
+        self._prompt_bytes = 0
 
     def enqueue(self) -> None:
         """From here on the run is owed an outcome, so `run` must follow."""
         session, journal = self.session, self.session.services.journal
+        self._weigh(self.order.prompt)
         prompt = session.services.secrets.clean(self.order).prompt
         session.hold()
         try:
@@ -95,7 +100,15 @@ class Runner:
             raise Problem("The run has just ended. Send the prompt with `run/start`.")
         if len(self.steering) >= MAX_STEERING:
             raise Problem(f"{MAX_STEERING} steering prompts are already waiting.")
+        self._weigh(prompt)
         self.steering.append(prompt)
+
+    def _weigh(self, prompt: Prompt) -> None:
+        size = len(encode(prompt))
+        if size + sum(run._prompt_bytes for run in self.session.runs.values()) > MAX_PROMPT_BYTES:
+            limit = f"the limit of {MAX_PROMPT_BYTES >> 20} MiB"
+            raise Problem(f"The session's prompts would pass {limit}. Wait for a run to end.")
+        self._prompt_bytes += size
 
     async def gate(self, seq: int) -> None:
         self.gate_seq, self._proceed = seq, anyio.Event()
@@ -155,7 +168,8 @@ class Runner:
                 session.latest = host
                 prompt, self._reply = await expand_command(host, toolbox.hooks, self.order.prompt)
                 if prompt is None:
-                    host.emit(MessageUpdate(index=0, kind="text", delta=self._reply or ""))
+                    reply = session.services.secrets.redact(self._reply or "")
+                    host.emit(MessageUpdate(index=0, kind="text", delta=reply))
                 else:
                     run = await assemble(host, toolbox, self._progress)
                     await perform(run, prompt, self.order, self._schema)
@@ -178,7 +192,9 @@ class Runner:
                 await toolbox.hooks.early_hint(hint)
         changed: list[str] = []
         try:
-            changed = sorted(await self.host.changes()) if self.host else []
+            changes = await self.host.changes() if self.host else {}
+            changed = sorted(changes)
+            confirm(self._progress, changes)
         except Exception as error:
             self.stop = self.stop or _as_stop(error)
         if self.host and not self.host.tracker.complete:
@@ -205,7 +221,7 @@ class Runner:
             retry_after=stop.retry_after,
             suggested_action=ACTIONS.get(stop.reason or ""),
             reply=self._reply or (host.text if host else ""),
-            verified=progress.verified and not self.stop,
+            verified=progress.verified is not None and not self.stop,
             changed_files=changed,
             denied=host.toolbox.denied if host and host.toolbox else [],
             turns=progress.turns,

@@ -13,6 +13,7 @@ from treadle.agent.stop import Stop
 from treadle.protocol.errors import InvalidParams, Problem
 from treadle.protocol.events import (
     Event,
+    MessageReplaced,
     MessageUpdate,
     RunEnded,
     RunStarted,
@@ -59,6 +60,7 @@ class Session:
         self.closed = False
         """It takes no more work: it was deleted or dropped from memory, or the daemon stops."""
         self._holds = 0
+        self._failure: StorageError | None = None
         self._quiet = anyio.Event()
 
     @property
@@ -130,7 +132,7 @@ class Session:
             self.work.discard(scope)
             self.release()
         if scope.cancelled_caught:
-            raise Problem("The session was closed.")
+            raise Problem("The session was closed." if self.closed else str(self._failure))
 
     async def load_history(self) -> History:
         if self.history is None:
@@ -138,7 +140,8 @@ class Session:
             async for event in self.feed.stored(0, FOLDED):
                 while rewound and event.seq >= (rewound[0].rewound_at or 0):
                     rewound.pop(0)
-                if not rewound or event.seq < rewound[0].first_seq:
+                undone = rewound and event.seq >= rewound[0].first_seq
+                if not undone or isinstance(event, MessageReplaced):  # it may be of an earlier run
                     history.apply(event)
             self.history = history
         return self.history
@@ -218,6 +221,7 @@ class Session:
 
     def _storage_failed(self, error: StorageError) -> None:
         """Nothing may go on unrecorded."""
+        self._failure = error
         if self.active:
             self.active.halt(Stop.failed(error))
         for scope in self.work:

@@ -55,7 +55,7 @@ async def assemble(host: RunHost, toolbox: Toolbox, progress: Progress) -> Run:
         [model.name, system, [(t.name, t.description, t.input_schema) for t in tools]]
     )
     if (fingerprint := hashlib.sha256(preamble).hexdigest()[:16]) != history.fingerprint:
-        host.emit(Primed(fingerprint=fingerprint))
+        host.emit(Primed(fingerprint=fingerprint, tokens=tokens_in(preamble)))
     return Run(
         host=host,
         model=model,
