@@ -50,7 +50,7 @@ def test_what_is_offered(editor):
     assert titles(editor.actions("a.txt", span(0), only=["refactor"])) == everything[2:]
     assert editor.actions("a.txt", span(0), bad, only=["source.organizeImports"]) == []
     assert editor.actions("a.txt", span(0), triggerKind=2) == []
-    assert editor.actions("b.txt", span(0)) == []
+    assert titles(editor.actions("a.txt", span(0), bad, only=[])) == everything
     editor.publish("a.txt", problem(0, "forwarded"), problem(1, "elsewhere"))
     assert titles(editor.actions("a.txt", span(0), triggerKind=2)) == ["Fix “forwarded”"]
 
@@ -75,6 +75,13 @@ def test_explaining_sends_unsaved_text_and_opens_a_long_reply(editor, model):
     assert "Explain the code at a.txt:1." in prompt and "typed" in prompt
     editor.client.close()
     eventually(lambda: not path.exists())
+
+
+def test_a_file_need_not_be_open(editor, model):
+    fix = editor.actions("b.txt", span(0), problem(0, "bad"))[0]["command"]
+    editor.execute(fix["command"], *fix["arguments"])
+    assert "success" in said(editor)
+    assert "Fix the problem at b.txt:1." in str(model.requests[0]["messages"][-1])
 
 
 def test_explaining_changes_nothing_unasked(editor, model, workspace):
@@ -170,6 +177,25 @@ def test_a_failure_is_an_error_message(editor, model):
     assert message["type"] == 1 and "Wrong key" in message["message"]
 
 
+def test_a_native_run_gets_the_progress_and_dialogs_that_are_declared(daemon, model, workspace):
+    editor = Editor(daemon, capabilities={"window": {**WINDOW, "showMessage": {}}})
+    client, session = editor.client, editor.client.session(workspace)
+    client.answers["window/workDoneProgress/create"] = lambda _: None
+    model.script(TOUCH, call("bash", command="touch other"), "Done.")
+    run = session.start(key="once")
+    assert session.start(key="once") == run
+    client.write(id=client.until("window/showMessageRequest")["id"], result={"title": "Allow"})
+    client.write(id=client.until("window/showMessageRequest")["id"], result=None)
+    asked = client.seen("permission/requested")[-1]["permissionId"]
+    client.request("daemon/status")
+    session.request("permission/answer", permissionId=asked, decision="allow-once")
+    assert session.wait(run)["changedFiles"] == ["made", "other"]
+    while client.seen("$/progress")[-1]["value"]["kind"] != "end":
+        client.read()
+    kinds = [event["value"]["kind"] for event in client.seen("$/progress")]
+    assert kinds.count("begin") == 1 and client.seen("window/showMessage") == []
+
+
 def test_a_client_with_its_own_interface_gets_events_alone(daemon, model, workspace):
     capabilities = {**CAPABILITIES, "window": WINDOW}
     editor = Editor(daemon, capabilities=capabilities, initializationOptions={"ownUi": True})
@@ -188,7 +214,7 @@ def test_a_client_with_its_own_interface_gets_events_alone(daemon, model, worksp
         ("treadle.prompt", [], "empty"),
         ("treadle.prompt", [{"txet": "Go"}], "txet"),
         ("treadle.explain", [], "needs a `uri`"),
-        ("treadle.fix", [{"uri": "file:///closed"}], "not open"),
+        ("treadle.fix", [{"uri": "untitled:closed"}], "not open"),
         ("treadle.undo", [], "not started"),
     ],
 )

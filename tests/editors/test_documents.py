@@ -77,6 +77,25 @@ def test_a_buffer_may_be_modified_when_it_opens(daemon, workspace):
     assert (workspace / "empty.txt").read_text() == "made\n"
 
 
+@pytest.mark.parametrize(
+    ("saved", "codec"), [("café au lait\n", "latin-1"), ("表示 ソース 1\n", "shift-jis")]
+)
+def test_so_may_one_in_a_legacy_encoding(daemon, disk, saved, codec):
+    disk.write_bytes(saved.encode(codec))
+    editor = Editor(daemon)
+    editor.open("a.txt", saved)
+    assert "\ufffd" in editor.call("read", path="a.txt")
+    editor.open("a.txt", f"typed {saved}")
+    assert editor.call("read", path="a.txt") == f"typed {saved}"
+
+
+def test_a_file_that_the_editor_has_decrypted_stays_unread(daemon, disk):
+    disk.write_bytes(b"\x8c\x0d\x04\x09\x03\xff")
+    editor = Editor(daemon)
+    editor.open("a.txt", "secret\n")
+    assert "secret" not in editor.call("read", path="a.txt")
+
+
 def test_adding_a_final_newline_is_a_change(daemon, disk):
     disk.write_text("alpha")
     editor = Editor(daemon)
@@ -218,14 +237,47 @@ def test_an_edit_waits_for_an_editor_that_reports_it_late(editor):
     assert editor.call("read", path="a.txt") == "two three\n"
 
 
+def test_an_edit_whose_report_is_overdue_counts_once(editor):
+    held = []
+    editor.type("a.txt", "alpha", "one")
+    editor.client.answers["workspace/applyEdit"] = lambda p: held.append(p) or {"applied": True}
+    assert "Edited" in editor.call("edit", path="a.txt", old="one", new="one two")
+    assert editor.call("read", path="a.txt") == "one two\n"
+    editor.client.answers["workspace/applyEdit"] = editor.apply
+    arguments = {"path": "a.txt", "old": "two", "new": "two three"}
+    pending = editor.client.send("tools/call", name="edit", arguments=arguments)
+    editor.call("read", path="b.txt")
+    editor.apply(*held)
+    assert not editor.client.result(pending)["isError"]
+    assert editor.call("read", path="a.txt") == editor.text("a.txt") == "one two three\n"
+
+
 def test_an_edit_that_is_said_to_be_applied_and_is_not_is_an_error(editor):
+    def drop(_):
+        editor.type("a.txt", "typed", "more typed")
+        return {"applied": True}
+
     editor.type("a.txt", "alpha", "typed")
-    editor.client.answers["workspace/applyEdit"] = lambda _: {"applied": True}
-    assert "did not report it" in editor.call("edit", path="a.txt", old="typed", new="edited")
+    editor.client.answers["workspace/applyEdit"] = drop
+    assert "other changes" in editor.call("edit", path="a.txt", old="typed", new="edited")
+    assert editor.call("read", path="a.txt") == "more typed\n"
+
+
+def test_a_client_that_declares_nothing_is_asked(daemon):
+    editor = Editor(daemon, capabilities={})
+    editor.open("a.txt", "typed\n")
+    assert "Edited" in editor.call("edit", path="a.txt", old="typed", new="edited")
+    del editor.client.answers["workspace/applyEdit"]
+    pending = editor.client.send(
+        "tools/call", name="write", arguments={"path": "a.txt", "content": ""}
+    )
+    asked = editor.client.until("workspace/applyEdit")
+    editor.client.write(id=asked["id"], error={"code": -32601, "message": "Unknown"})
+    assert "save it" in text(editor.client.result(pending))
 
 
 def test_an_editor_that_takes_no_edits(daemon, disk):
-    editor = Editor(daemon, capabilities={})
+    editor = Editor(daemon, capabilities={"workspace": {"configuration": True}})
     editor.open("a.txt", "typed\n")
     assert "save it" in editor.call("edit", path="a.txt", old="typed", new="edited")
     assert disk.read_text() == "alpha\n"

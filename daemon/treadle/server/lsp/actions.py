@@ -12,9 +12,9 @@ from treadle.protocol.base import Params, optional
 from treadle.protocol.content import Block, EmbeddedResource, Resource, Text
 from treadle.protocol.errors import InvalidParams, Problem, explain
 from treadle.protocol.events import Decision
-from treadle.protocol.requests import Choices, Rewind, Rewound, StartRun
+from treadle.protocol.requests import Choices, Rewind, Rewound, RunRef, StartRun
 from treadle.server.connection import Connection
-from treadle.server.lsp.editor import Editor
+from treadle.server.lsp.editor import Editor, real_path
 from treadle.server.lsp.narration import Narration, choices, words
 from treadle.server.lsp.pages import Pages
 from treadle.server.lsp.problems import Problems
@@ -67,7 +67,7 @@ class Actions:
 
     def offer(self, params: types.CodeActionParams) -> list[types.CodeAction | types.Command]:
         offers = [*self._about_the_run(), *self._about_the_code(params)]
-        if (only := params.context.only) is not None:
+        if only := params.context.only:
             wanted = tuple(f"{getattr(kind, 'value', kind)}." for kind in only)
             offers = [offer for offer in offers if f"{offer[0]}.".startswith(wanted)]
         return [
@@ -76,28 +76,35 @@ class Actions:
         ]
 
     def _about_the_code(self, params: types.CodeActionParams) -> list[tuple[str, types.Command]]:
-        buffer, span = self._editor.buffers.get(params.text_document.uri), params.range
-        if buffer is None:
+        uri, span = params.text_document.uri, params.range
+        path = self._path(uri)
+        if buffer := self._editor.buffers.get(uri):
+            self._problems.mention(buffer, span, params.context.diagnostics)
+        elif path is None:
             return []
-        self._problems.mention(buffer, span, params.context.diagnostics)
         first = span.start.line + 1
         last = max(first, span.end.line + (span.end.character > 0))
         found = [(d.range.start.line + 1, d.message) for d in params.context.diagnostics] or [
             (each.line, each.message)
-            for each in (buffer.path and self._problems.under(buffer.path)) or ()
+            for each in (path and self._problems.under(path)) or ()
             if first <= each.line <= last
         ]
         offers = []
         for line, message in list(dict.fromkeys(found))[:MAX_FIXES]:
-            order = Order(text=message, uri=buffer.uri, first_line=line)
+            order = Order(text=message, uri=uri, first_line=line)
             offers.append(("quickfix", _command(f"Fix “{one_line(message, 60)}”", "fix", order)))
         # Editors ask at every move of the cursor, and would keep a light bulb lit.
         unasked = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic
         if span.start != span.end or not unasked:
-            order = Order(uri=buffer.uri, first_line=first, last_line=last)
+            order = Order(uri=uri, first_line=first, last_line=last)
             offers.append(("", _command("Explain this", "explain", order)))
             offers.append(("refactor.rewrite", _command("Do what this says", "implement", order)))
         return offers
+
+    def _path(self, uri: str) -> Path | None:
+        """LSP lets a request name a document that is not open."""
+        buffer = self._editor.buffers.get(uri)
+        return buffer.path if buffer else real_path(uri)
 
     def _about_the_run(self) -> list[tuple[str, types.Command]]:
         """Also the way to answer for an editor with no `window/showMessageRequest`."""
@@ -137,22 +144,29 @@ class Actions:
         return None
 
     def _start(self, command: str, order: Order) -> dict[str, str]:
-        if order.uri is None and command != "treadle.prompt":
+        if not order.uri and command != "treadle.prompt":
             raise InvalidParams(f"{command} needs a `uri`. Choose it from the code actions.")
-        if order.uri is not None and order.uri not in self._editor.buffers:
-            raise InvalidParams("That document is not open.")
+        if order.uri and order.uri not in self._editor.buffers and not self._path(order.uri):
+            raise InvalidParams("That document is not open, and is no file.")
         session = self._session(order)
         start = StartRun(session_id=session.id, prompt=self._prompt(command, order, session))
         if command == "treadle.explain":
             start.mode = "restrictive"
-        run_id = self._connection.start(start)
-        if not self._own_ui and order.session_id is None:
-            narration = Narration(self._editor, self._pages, session, run_id)
-            self._editor.spawn(functools.partial(self._narrate, narration))
-        return {"sessionId": session.id, "runId": run_id}
+        run = self.start_run(start, native=order.session_id is not None)
+        return {"sessionId": session.id, "runId": run.run_id}
+
+    def start_run(self, order: StartRun, native: bool = True) -> RunRef:
+        run_id = self._connection.start(order)
+        session = self._connection.session(order.session_id)
+        if not self._own_ui and (not native or self._editor.capability("window")):
+            narration = Narration(self._editor, self._pages, session, run_id, native)
+            # A repeated `key` names a run that is being told, or is over.
+            if narration.token not in self._narrations and run_id in session.runs:
+                self._narrations[narration.token] = narration
+                self._editor.spawn(functools.partial(self._narrate, narration))
+        return RunRef(run_id=run_id)
 
     async def _narrate(self, narration: Narration) -> None:
-        self._narrations[narration.token] = narration
         try:
             await narration.tell()
         finally:
@@ -166,13 +180,15 @@ class Actions:
         self._pages.close()
 
     def _prompt(self, command: str, order: Order, session: Session) -> list[Block]:
-        if order.uri is None:
+        if not order.uri:
             return [Text(text=order.text)]
-        buffer, first = self._editor.buffers[order.uri], order.first_line
+        path, first = self._path(order.uri), order.first_line
         last = max(order.last_line or first, first)
-        name = shown(str(buffer.path), session.workspace) if buffer.path else buffer.uri
+        name = shown(str(path), session.workspace) if path else order.uri
         place = f"{name}:{first}" if first == last else f"{name}:{first}-{last}"
         text = f"{PROMPTS[command].format(place=place)}\n{order.text}".strip()
+        if (buffer := self._editor.buffers.get(order.uri)) is None:
+            return [Text(text=text)]
         lines = buffer.text.lines(first - 1, last - 1)
         cut = "\n[Cut here.]" * (len(lines) > MAX_ATTACHED)
         lines = lines[:MAX_ATTACHED].rstrip("\r\n") + cut
@@ -182,7 +198,7 @@ class Actions:
     def _session(self, order: Order) -> Session:
         if order.session_id is not None:
             return self._connection.session(order.session_id)
-        path = self._editor.buffers[order.uri].path if order.uri else None
+        path = self._path(order.uri) if order.uri else None
         around = [each for each in self._editor.folders if path and path.is_relative_to(each)]
         folder = str(max(around, key=_depth)) if around else self._connection.workspace()
         session = self._stored(self._sessions.pop(folder, None))

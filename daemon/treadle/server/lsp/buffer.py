@@ -4,7 +4,9 @@ LSP never says so. A buffer is clean while its text is the one that it last shar
 or one that the disk has held since, whatever the file holds now. Otherwise it is modified.
 """
 
+import copy
 import os
+import re
 import time
 from collections import deque
 from pathlib import Path
@@ -14,11 +16,15 @@ from lsprotocol import types
 
 from treadle.server.lsp.text import Text
 from treadle.tools.files import read_bytes
-from treadle.tools.text import is_binary, plain
+from treadle.tools.text import plain
 
 MAX_RECENT = 32
 SETTLED_SECONDS = 2.0
 """Within this of its last change, a file can change again and keep its timestamps."""
+
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
+_FOREIGN = re.compile(rb"[\x80-\xff][\x30-\xff]*")
+"""To the end of the word, since some encodings use ASCII's letters and digits as second bytes."""
 
 
 class Print(NamedTuple):
@@ -83,6 +89,8 @@ class Buffer:
         self.changed_at = time.monotonic()
         self.garbled = False
         """A change could not be read, so `text` is not what the editor shows."""
+        self._reported: Text | None = None
+        """What the editor's next change applies to, while `text` is ahead of its reports."""
         self._print: Print | None = None
         data = disk.read()
         self._file_then = disk.now
@@ -93,7 +101,18 @@ class Buffer:
             disk.shared = disk.now
         self._notice_reload()
 
+    @property
+    def presumed(self) -> bool:
+        return self._reported is not None
+
+    def presume(self, text: str) -> None:
+        """Take the editor's word that it shows this, until it next reports a change."""
+        self._reported = self._reported or copy.copy(self.text)
+        self.text.reset(text)
+        self.changed_at, self._print = time.monotonic(), None
+
     def change(self, change: types.TextDocumentContentChangeEvent) -> None:
+        self.text, self._reported = self._reported or self.text, None
         if isinstance(change, types.TextDocumentContentChangePartial):
             self.text.replace(change.range, change.text)
         else:
@@ -145,9 +164,12 @@ class Buffer:
         """Whether an editor that loaded these bytes could be showing this text."""
         if self._holds(self.disk.now):
             return True
-        if data and (is_binary(data) or data.decode(errors="ignore").encode() != data):
+        text, data = plain(bytes(self.text)), plain(data or b"")
+        if b"\0" not in data and data.decode(errors="ignore").encode() == data:
+            return alike(text, data)
+        if _CONTROL.search(data):
             return True  # only the editor knows how it decoded, unpacked or decrypted them
-        return alike(bytes(self.text), data or b"")
+        return alike(_FOREIGN.sub(b"?", text), _FOREIGN.sub(b"?", data))
 
 
 def alike(one: bytes, other: bytes) -> bool:

@@ -13,6 +13,7 @@ from lsprotocol import types
 from pygls.uris import to_fs_path
 
 from treadle.protocol.base import Json
+from treadle.protocol.errors import Code
 from treadle.rpc.peer import Disconnected, Peer, RemoteError
 from treadle.server.lsp.buffer import Buffer, Disk, alike
 from treadle.server.lsp.documents import REDO
@@ -30,6 +31,10 @@ RELOAD_SECONDS = 5.0
 LF_ONLY = ("neovim", "eglot", "helix", "emacs")
 """Against the spec, these count a stray CR as a character, and not as a line break."""
 
+_TAKES_NO_EDITS = (
+    "The file has unsaved changes in an editor that takes no edits, so nothing was changed. "
+    "Ask the user to save it."
+)
 _CHECK = "Read the file again to see whether the change is there."
 
 Spawn = Callable[[Callable[[], Awaitable[None]]], None]
@@ -176,13 +181,17 @@ class Editor:
     # Editing
 
     async def apply(self, buffer: Buffer, old: bytes, new: bytes) -> None:
-        """Only the editor's own report of the change counts as proof: Neovim, for one, answers
-        `applied` for an edit that it has dropped as out of date."""
-        if not self.capability("workspace.applyEdit"):
-            raise ToolError(
-                "The file has unsaved changes in an editor that takes no edits, so nothing was "
-                "changed. Ask the user to save it."
-            )
+        """`applied` is believed unless the editor's reports say otherwise: Neovim, for one, gives
+        that answer for an edit that it has dropped because the user has typed."""
+        # A native client need declare nothing, so only one that lists what it can do is held to it.
+        if self.capability("workspace") and not self.capability("workspace.applyEdit"):
+            raise ToolError(_TAKES_NO_EDITS)
+        if buffer.presumed:  # its version comes with the report of the previous edit
+            with (
+                self.watching(lambda: not buffer.presumed) as report,
+                anyio.move_on_after(ECHO_SECONDS),
+            ):
+                await report.wait()
         edit = await anyio.to_thread.run_sync(buffer.text.edit, old, new)
         if self.buffers.get(buffer.uri) is not buffer or bytes(buffer.text) != old:
             raise ToolError(f"The user has just changed or closed the file. {REDO}")
@@ -195,11 +204,13 @@ class Editor:
 
         with self.watching(settled) as echo:
             await self._request_edit(buffer, edit)
-            with anyio.move_on_after(ECHO_SECONDS):
+            with anyio.move_on_after(0 if buffer.presumed else ECHO_SECONDS):
                 await echo.wait()
-        if not landed:
-            why = "did not report it" if buffer.changed_at == since else "shows other changes"
-            raise ToolError(f"The editor took the edit, but {why}. {_CHECK}")
+        if landed:
+            return
+        if echo.is_set() or buffer.changed_at != since or buffer.garbled:
+            raise ToolError(f"The editor took the edit, but has other changes or closed. {_CHECK}")
+        buffer.presume(new.decode())
 
     async def _request_edit(self, buffer: Buffer, edit: types.TextEdit) -> None:
         document = types.OptionalVersionedTextDocumentIdentifier(buffer.uri, buffer.version)
@@ -215,6 +226,8 @@ class Editor:
         except TimeoutError:
             raise ToolError(f"The editor has not answered, and still may. {_CHECK}") from None
         except RemoteError as error:
+            if error.code == Code.METHOD_NOT_FOUND:
+                raise ToolError(_TAKES_NO_EDITS) from None
             answer = {"failureReason": str(error)}
         match answer:
             case {"applied": True}:

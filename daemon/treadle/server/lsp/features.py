@@ -3,6 +3,7 @@
 from lsprotocol import types
 
 from treadle.protocol.base import Json
+from treadle.protocol.requests import RunRef, StartRun
 from treadle.rpc.peer import Handler
 from treadle.server.connection import Connection
 from treadle.server.lsp.actions import COMMANDS, KINDS, Actions
@@ -42,6 +43,10 @@ class Features:
             types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS: self._editor.did_change_folders,
             types.WINDOW_WORK_DONE_PROGRESS_CANCEL: self._actions.cancel_progress,
         }
+
+    def start_run(self, order: StartRun) -> RunRef:
+        """The native `run/start`, with LSP's progress and dialogs for a client that has them."""
+        return self._actions.start_run(order)
 
     # A client counts as an editor only once it reports something, so scripts cost tools nothing.
 

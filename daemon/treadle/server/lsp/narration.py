@@ -47,7 +47,14 @@ def words(lines: Iterable[Line]) -> str:
 
 
 class Narration:
-    def __init__(self, editor: Editor, pages: Pages, session: Session, run_id: str) -> None:
+    """A `native` client has the run's events and can answer them, so it gets only the progress and
+    dialogs that it has declared."""
+
+    def __init__(
+        self, editor: Editor, pages: Pages, session: Session, run_id: str, native: bool
+    ) -> None:
+        self._native = native
+        self._dialogs = not native or editor.capability("window.showMessage") is not None
         self._editor = editor
         self._peer = editor.peer
         self._session = session
@@ -71,7 +78,8 @@ class Narration:
         finally:
             self._session.feed.unfollow(self._follower)
         self._progress(types.WorkDoneProgressEnd(message=outcome.status))
-        await self._conclude(outcome)
+        if not self._native:
+            await self._conclude(outcome)
 
     def cancel(self) -> None:
         self._session.cancel(self._run_id)
@@ -104,18 +112,19 @@ class Narration:
                 self._report(event.title or event.name)
             case Notice(level="info"):
                 self._report(event.message)
-            case Notice():
+            case Notice() if not self._native:
                 self._editor.say(_WARNING, safe(event.message))
             case PermissionRequested():
                 self._report(f"Waiting for approval: {event.title}")
                 scope = self._asking[event.permission_id] = anyio.CancelScope()
-                self._editor.spawn(functools.partial(self._ask, event, scope))
+                if self._dialogs:
+                    self._editor.spawn(functools.partial(self._ask, event, scope))
             case PermissionResolved() if event.permission_id in self._asking:
                 self._asking.pop(event.permission_id).cancel()
                 self._report("Working")
 
     async def _ask(self, question: PermissionRequested, scope: anyio.CancelScope) -> None:
-        """Dismissing it denies. If another client answers first, it is withdrawn."""
+        """Dismissing it denies, unless `native`. It is withdrawn once it is answered elsewhere."""
         with scope:
             whole = await anyio.to_thread.run_sync(_in_full, question)
             title, offered = safe(one_line(question.title)), choices(question)
@@ -129,13 +138,15 @@ class Narration:
             try:
                 answer = await self._peer.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
             except RemoteError:  # Helix has no such dialog, and one line for messages
+                if self._native:
+                    return
                 if message is whole and whole != title:
                     await self._pages.show(whole, "diff")
                 self._editor.say(_WARNING, f"Answer in the code actions: {title}")
                 return
             chosen = answer.get("title") if isinstance(answer, dict) else None
-            decision = offered.get(str(chosen), "deny")
-            self._session.approvals.answer(question.permission_id, decision)
+            if decision := offered.get(str(chosen), None if self._native else "deny"):
+                self._session.approvals.answer(question.permission_id, decision)
 
     async def _conclude(self, outcome: Outcome) -> None:
         reply = safe(outcome.reply.replace("\r\n", "\n").strip())

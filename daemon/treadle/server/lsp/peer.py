@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 
 from treadle.protocol.base import Json, Shape
 from treadle.protocol.errors import Code, InvalidParams, Problem
-from treadle.protocol.requests import InitializationOptions
+from treadle.protocol.requests import InitializationOptions, StartRun
 from treadle.rpc.peer import Id, Peer, RemoteError
 from treadle.server.connection import Connection
 from treadle.server.lsp.editor import Editor, real_path
@@ -85,6 +85,8 @@ class LanguagePeer(Peer):
         self._features = Features(connection, editor, options.own_ui)
         for method, handler in self._features.handlers().items():
             self.on(method, handler)
+        if editor.capability("window"):
+            self.on("run/start", self._features.start_run, StartRun)
         info = {"name": "treadle", "version": __version__}
         return {"capabilities": self._features.capabilities(), "serverInfo": info}
 
