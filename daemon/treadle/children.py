@@ -5,23 +5,26 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import anyio
 
-# Collects "+PGID" and "-PGID" lines. The daemon's death, of any kind, ends its input.
+# A new child sends "+PGID", and the daemon "=PGID PGID…" for all that are left. The input ends once
+# the daemon has died, in whatever way, and each child that was just starting has sent its line.
 _REAPER = """
-live=' '
 while read -r line; do
     case $line in
-    +*) live="$live${line#+} " ;;
-    -*) live="${live%% ${line#-} *} ${live#* ${line#-} }" ;;
+    +*) live="$live ${line#+}" ;;
+    =*) live=${line#=} ;;
     esac
 done
 for group in $live; do kill -s KILL -- "-$group"; done
 """
+_ANNOUNCER = ["/bin/sh", "-c", 'echo +$$ >&2; exec "$@" 2>&1', "sh"]
 
 _STRAGGLER_SECONDS = 0.25
 _FOR_IMPORTS = ("PYTHON", "HOME", "LD_", "DYLD_")
@@ -91,28 +94,38 @@ class Children:
         stdout: int = subprocess.DEVNULL,
         stderr: int = subprocess.DEVNULL,
     ) -> Child:
-        """Start `argv` with no terminal, on the given descriptors, or raise OSError."""
-        # First, so that only one write lies between a child's start and its being watched.
+        """Start `argv` with no terminal, on the given descriptors, or raise OSError.
+
+        With `stderr=STDOUT` it starts sooner, but a missing program may show only as status 127.
+        """
         if self._reaper is None or self._reaper.poll() is not None:
             self._start_reaper()
-        process = subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env=env,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            start_new_session=True,
-        )
-        self._tell_reaper(b"+%d\n" % process.pid)
+        assert self._reaper and self._reaper.stdin
+        reaper = self._reaper.stdin.fileno()
+        # The child announces itself, since the daemon may die before it has learnt the pid. To do
+        # that from Python takes a whole fork, which on Linux costs five times what a shell does.
+        by_shell = stderr == subprocess.STDOUT and sys.platform == "linux" and _survives_sh(env)
+        try:
+            process = subprocess.Popen(
+                [*_ANNOUNCER, *argv] if by_shell else argv,
+                cwd=cwd,
+                env=env,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=reaper if by_shell else stderr,
+                start_new_session=True,
+                preexec_fn=None if by_shell else partial(_announce, reaper),
+            )
+        except OSError:
+            self._tell_reaper()  # it may have announced itself before it failed
+            raise
         self._groups.add(process.pid)
         return Child(process, self)
 
     def release(self, group: int) -> None:
         """The group has ended, and its number may soon be someone else's."""
-        if group in self._groups:
-            self._groups.remove(group)
-            self._tell_reaper(b"-%d\n" % group)
+        self._groups.discard(group)
+        self._tell_reaper()
 
     def _start_reaper(self) -> None:
         self._reaper = subprocess.Popen(
@@ -125,10 +138,19 @@ class Children:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        for group in self._groups:
-            self._tell_reaper(b"+%d\n" % group)
+        self._tell_reaper()
 
-    def _tell_reaper(self, line: bytes) -> None:
+    def _tell_reaper(self) -> None:
         assert self._reaper and self._reaper.stdin
         with contextlib.suppress(BrokenPipeError):  # it was killed: the next spawn replaces it
-            self._reaper.stdin.write(line)
+            self._reaper.stdin.write(f"={' '.join(map(str, self._groups))}\n".encode())
+
+
+def _announce(reaper: int) -> None:
+    """Runs between fork and exec, where it must take no lock."""
+    os.write(reaper, b"+%d\n" % os.getpid())
+
+
+def _survives_sh(env: Mapping[str, str]) -> bool:
+    """dash drops variables with other names, such as bash's exported functions."""
+    return all(name.isascii() and name.isidentifier() for name in env)

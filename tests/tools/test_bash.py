@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -108,6 +110,37 @@ def test_children_die_with_a_killed_daemon(own_daemon, workspace):
     assert all(map(alive, pids))
     own_daemon.kill()
     eventually(lambda: not any(map(alive, pids)))
+
+
+SPAWN_AND_DIE = """
+import os, pathlib, subprocess, sys
+from treadle.children import Children
+
+def die(process, *arguments, start=subprocess.Popen.__init__, **options):
+    start(process, *arguments, **options)
+    print(process.pid, flush=True)
+    os.kill(os.getpid(), 9)
+
+children = Children()
+children._start_reaper()
+subprocess.Popen.__init__ = die
+children.spawn(["sleep", "60"], cwd=pathlib.Path(), env={}, stderr=int(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize("stderr", [subprocess.STDOUT, subprocess.DEVNULL])
+def test_a_child_dies_with_a_daemon_that_is_killed_as_it_spawns(stderr):
+    pid = int(
+        subprocess.run(
+            [sys.executable, "-c", SPAWN_AND_DIE, str(stderr)], capture_output=True
+        ).stdout
+    )
+    eventually(lambda: not alive(pid))
+
+
+def test_variables_reach_a_command_whatever_their_names(daemon, workspace):
+    session = daemon.connect(**{"my.setting": "1"}).session(workspace, mode="yolo")
+    assert ok(session.call("bash", command="printenv my.setting")) == "1\n"
 
 
 @pytest.mark.anyio

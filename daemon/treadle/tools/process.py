@@ -30,7 +30,9 @@ class Process:
         self._loop = asyncio.get_running_loop()
         pipe, end = os.pipe()
         try:
-            self.child = children.spawn(argv, cwd=cwd, env=env, stdin=stdin, stdout=end, stderr=end)
+            self.child = children.spawn(
+                argv, cwd=cwd, env=env, stdin=stdin, stdout=end, stderr=subprocess.STDOUT
+            )
         except BaseException:
             os.close(pipe)
             raise
