@@ -59,6 +59,18 @@ async def test_results_differ_exactly_when_files_do(workshop, workspace):
 
 
 @pytest.mark.anyio
+async def test_a_file_noted_before_the_first_scan_counts_from_its_note(workshop, workspace):
+    tracker = workshop.tracker(workspace)
+    tracker.note(workspace / "a.txt", b"alpha\n")
+    tracker.note(workspace / "new", None)
+    lay_out(workspace, {"a.txt": "edited\n", "new": ""})
+    assert await kinds(tracker) == {"a.txt": "modified", "new": "added"}
+    await tracker.arm()
+    lay_out(workspace, {"a.txt": "alpha\n", "new": "more\n"})
+    assert await kinds(tracker) == {"new": "added"}
+
+
+@pytest.mark.anyio
 async def test_a_change_of_what_is_ignored_holds_at_once(workshop, workspace):
     lay_out(workspace, {".gitignore": "old/\n"})
     (workspace / "old").mkdir()

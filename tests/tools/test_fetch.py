@@ -1,4 +1,7 @@
 import gzip
+import shutil
+import ssl
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -22,8 +25,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Site(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.pages, self.asked = {}, []
         self.host = f"127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -100,3 +105,28 @@ def test_the_callers_proxy_and_authorities_are_used(daemon, workspace, site):
     assert ok(session.call("fetch", url="http://docs.invalid/")) == "through the proxy"
     session = daemon.connect(SSL_CERT_FILE=workspace / "none").session(workspace, mode="yolo")
     assert "SSL_CERT_FILE" in error(session.call("fetch", url=f"https://{site.host}/"))
+
+
+def test_a_dev_server_needs_no_scheme(yolo, site):
+    site.page("/", b"up")
+    assert ok(yolo.call("fetch", url=site.host)) == "up"
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl, for a certificate")
+def test_https_needs_a_certificate_that_the_caller_trusts(daemon, yolo, workspace):
+    command = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -out cert.pem -keyout key.pem"
+        " -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(command.split(), cwd=workspace, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(workspace / "cert.pem", workspace / "key.pem")
+    trusting = daemon.connect(SSL_CERT_FILE=workspace / "cert.pem").session(workspace, mode="yolo")
+    with Site(tls) as site:
+        site.page("/", b"secure", Content_Length="6")
+        url = f"https://{site.host}/"
+        assert ok(trusting.call("fetch", url=url)) == "secure"
+        assert "CERTIFICATE_VERIFY_FAILED" in error(yolo.call("fetch", url=url))
+        assert "mismatch" in error(
+            trusting.call("fetch", url=url.replace("127.0.0.1", "localhost"))
+        )

@@ -152,6 +152,14 @@ def test_nothing_overwrites_a_change_that_the_session_has_not_seen(session, work
     ok(session.call("write", path="a.txt", content="y"))
 
 
+@pytest.mark.parametrize("theirs", ["x = 20\n", "# x = 2\n"])
+def test_an_edit_never_lands_in_a_line_that_changed_unseen(session, workspace, theirs):
+    ok(session.call("write", path="f", content="x = 2\n"))
+    (workspace / "f").write_text(theirs)
+    assert "has changed" in error(session.call("edit", path="f", old="x = 2", new="x = 3"))
+    assert (workspace / "f").read_text() == theirs
+
+
 def test_a_plugins_read_does_not_count_as_the_models(daemon, model, workspace):
     plugin = """
 def on_tool_start(event, harness):

@@ -18,7 +18,7 @@ def project(request, workspace):
 
 
 @pytest.mark.usefixtures("project")
-def test_grep(session):
+def test_grep(session, workspace):
     def files(**arguments):
         lines = ok(session.call("grep", pattern="(?i)NEEDLE$", **arguments)).splitlines()
         return [line.removesuffix(":2:needle") for line in lines]
@@ -32,6 +32,7 @@ def test_grep(session):
         == files(path="src", glob="src/deep/*")
         == files(glob="*.c")
     )
+    assert files(glob=f"{workspace}/src/*") == ["src/a.py"]
     assert files(path="build") == files(path="build/c.py") == ["build/c.py"]
 
 
@@ -45,6 +46,8 @@ def test_glob(session, workspace):
     assert files("src/*.{py,c}") == files("s?c/[a-z].py") == files("src/a.py") == ["src/a.py"]
     assert files(f"{workspace}/src/**/*.c") == files("src/deep/") == ["src/deep/b.c"]
     assert files("build/*") == ["build/c.py"]
+    assert files("src/made.py") == ["src/made.py"]
+    assert files("build") == ["build/"]
     assert len(files("**/*")) == 8
     assert files("*.rs") == ["No files match."]
 
@@ -70,9 +73,16 @@ def test_a_pattern_stays_a_pattern(session, workspace):
     (workspace / "-f").write_text("--files\n")
     assert ok(session.call("grep", pattern="--files")) == "-f:1:--files"
     assert ok(session.call("grep", pattern="nowhere")) == "No matches."
+    assert "can't span lines" in ok(session.call("grep", pattern=r"a\nb"))
     assert "unclosed group" in error(session.call("grep", pattern="f("))
     assert "does not exist" in error(session.call("grep", pattern="f", path="none"))
     assert "malformed" in error(session.call("glob", pattern="{a,b}" * 20))
+
+
+def test_a_long_line_is_shown_around_its_match(session, workspace):
+    (workspace / "f").write_text("é" * 900 + "needle" + "x" * 9000, encoding="utf-8")
+    excerpt = "é" * 124 + "needle" + "x" * 120
+    assert ok(session.call("grep", pattern="needle")) == f"f:1:[cut] {excerpt} [cut]"
 
 
 def test_results_are_bounded_and_say_so(session, workspace):

@@ -52,8 +52,9 @@ class Job:
 
 
 class Bench:
-    def __init__(self, workshop: "Workshop") -> None:
+    def __init__(self, workshop: "Workshop", left: float | None) -> None:
         self.workshop = workshop
+        self._away = (left, time.time()) if left else None
         self.seen: defaultdict[tuple[str, ...], dict[Path, int | None]] = defaultdict(dict)
         """Fingerprints of files as last read, by chain: a plugin's read is not the model's."""
         self.jobs: dict[str, Job] = {}
@@ -66,6 +67,13 @@ class Bench:
     @property
     def busy(self) -> bool:
         return self.running > 0
+
+    def changed_while_away(self, path: Path) -> bool:
+        """For a session that comes back from storage, and no longer knows what it had read."""
+        try:
+            return self._away is not None and self._away[0] < path.stat().st_mtime < self._away[1]
+        except OSError:
+            return False
 
     def adopt(self, job: Job) -> str:
         """Take over a job, and give its id."""
@@ -97,8 +105,9 @@ class Workshop:
                 await anyio.sleep(60)
                 self._forget_trees()
 
-    def bench(self) -> Bench:
-        return Bench(self)
+    def bench(self, left: float | None = None) -> Bench:
+        """`left` is when a stored session was last in use."""
+        return Bench(self, left)
 
     def tracker(self, workspace: Path) -> Tracker:
         return Tracker(workspace, self._tree, self.children)

@@ -34,7 +34,7 @@ Changes = dict[str, Change]
 
 
 class Tracker:
-    """One run's changes. It costs nothing until it is armed."""
+    """One run's changes. Until it is armed, it looks only at the files that were noted."""
 
     def __init__(self, workspace: Path, trees: Callable[[Path], Tree], children: Children) -> None:
         self._workspace = workspace
@@ -51,11 +51,11 @@ class Tracker:
         return not (self._tree and self._tree.too_large)
 
     async def arm(self) -> None:
-        """Count from now. Await it before anything that may change a file."""
+        """Count every file from now. Await it before anything that may change one unnoted."""
         if self._tree is None:
             tree = self._trees(self._workspace)
             await to_thread.run_sync(tree.refresh, self, abandon_on_cancel=True)
-            tree.followers.setdefault(self, {})
+            tree.followers.setdefault(self, dict(self._noted))
             self._tree = tree
 
     def note(self, path: Path, before: bytes | None) -> None:

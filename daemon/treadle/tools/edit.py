@@ -40,11 +40,11 @@ class Edit(Revision):
             raise self.target.missing()
         if is_binary(old):
             raise not_text(name)
-        # One exact match can't overwrite anything unseen, but "every match" could.
-        if stale and self._all:
-            raise self.changed("you read it")
         text = plain(old)
         starts = self._find(text)
+        # Lines that are quoted whole hold nothing unseen, whereas `x = 2` also matches `x = 20`.
+        if stale and (self._all or not _is_whole_lines(text, starts[0], self._old)):
+            raise self.changed("you read it")
         where = f"in {len(starts)} places" if starts[1:] else f"at line {_line(text, starts[0])}"
         warning = " Other parts of it have changed since you read it." * stale
         return splice(old, starts, self._old, self._new), f"Edited {name} {where}.{warning}"
@@ -81,6 +81,13 @@ class Edit(Revision):
         excerpt = self.context.secrets.redact(found.decode(errors="replace"))[:MAX_SHOWN]
         spacing = " differs only in white space and" * (found.split() == self._old.split())
         return f"The nearest match{spacing} starts at line {line}:\n{excerpt}"
+
+
+def _is_whole_lines(text: bytes, start: int, part: bytes) -> bool:
+    def is_edge(at: int) -> bool:
+        return at in (0, len(text)) or b"\n" in text[at - 1 : at + 1]
+
+    return is_edge(start) and is_edge(start + len(part))
 
 
 def _line(text: bytes, offset: int) -> int:

@@ -1,7 +1,5 @@
 """The `fetch` tool: a web page as Markdown, a window at a time."""
 
-import re
-
 from pydantic import Field
 
 from treadle.permissions.access import Access
@@ -22,8 +20,7 @@ class Fetch(Call):
     def __init__(self, arguments: FetchArguments, context: ToolContext) -> None:
         from treadle.tools import web  # it imports httpx
 
-        text = arguments.url.strip()
-        self._url = web.address(text if re.match(r"\w+://", text) else f"https://{text}")
+        self._url = web.typed_address(arguments.url.strip())
         self._offset = arguments.offset
         self._context = context
         self.access = Access("fetch", "fetch", str(self._url))

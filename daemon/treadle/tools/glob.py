@@ -9,7 +9,7 @@ from treadle.protocol.content import ToolResult
 from treadle.tools.base import Call, ToolContext
 from treadle.tools.definition import READS, Arguments, Builtin
 from treadle.tools.output import with_note
-from treadle.tools.ripgrep import MAX_PATTERN, FileFilter, ripgrep, walk_flags
+from treadle.tools.ripgrep import MAX_PATTERN, FileFilter, from_workspace, ripgrep, walk_flags
 from treadle.tools.target import Target, shown
 
 MAX_FILES = 500
@@ -21,13 +21,12 @@ class GlobArguments(Arguments):
 
 class Glob(Call):
     def __init__(self, arguments: GlobArguments, context: ToolContext) -> None:
-        pattern = arguments.pattern
-        if pattern.startswith(inside := f"{context.workspace}/"):  # its name is not a pattern
-            pattern = "./" + pattern.removeprefix(inside)
-        base, rest = split_base(pattern)
+        base, rest = split_base(from_workspace(arguments.pattern, context.workspace))
+        self._name = ""
+        """If the pattern has no wildcard."""
         if not rest:
-            folder, slash, rest = base.rpartition("/")
-            base = folder + slash
+            folder, slash, self._name = base.rpartition("/")
+            base, rest = folder + slash, self._name
         self._context = context
         self._target = Target(base, context)
         self._filter = FileFilter(rest or "**", anchored=bool(base))
@@ -60,6 +59,15 @@ class Glob(Call):
         if self._depth:
             flags.append(f"--max-depth={self._depth}")
         await ripgrep(context, flags, folder, b"\0", receive)
+        # Told that an ignored `.env` is not there, a model would write a new one over it.
+        named = prefix + self._name
+        if (
+            self._name
+            and self._name not in first
+            and os.path.lexists(named)
+            and not (hidden and hidden(named))
+        ):
+            first.insert(0, self._name + "/" * os.path.isdir(named))
 
         text = "\n".join(shown(prefix + name, context.workspace) for name in first)
         if total > MAX_FILES:

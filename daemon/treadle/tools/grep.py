@@ -13,15 +13,18 @@ from treadle.protocol.content import ToolResult
 from treadle.tools.base import Call, ToolContext, ToolError
 from treadle.tools.definition import READS, Arguments, Builtin
 from treadle.tools.output import with_note
-from treadle.tools.ripgrep import MAX_PATTERN, FileFilter, ripgrep, walk_flags
+from treadle.tools.ripgrep import MAX_PATTERN, FileFilter, from_workspace, ripgrep, walk_flags
 from treadle.tools.target import Target, shown
 
 MAX_MATCHES = 200
 MAX_COLUMNS = 250
+MAX_COLUMN_SHOWN = 3000
 
 # Lines come longer than they are shown, so that a key across the cut is still whole to redact.
-_FLAGS = ["-Hn", "--crlf", "--engine=auto", "--max-columns=2000", "--max-columns-preview"]
-_MATCH = re.compile(rb"(\./[^\0]*|<stdin>)\0(\d+):(.*?)\r?", re.DOTALL)
+_LINES = ["--column", "--max-columns=4000", "--max-columns-preview"]
+_FLAGS = ["-Hn", "--crlf", "--engine=auto", *_LINES]
+_MATCH = re.compile(rb"(\./[^\0]*|<stdin>)\0(\d+):(\d+):(.*?)\r?", re.DOTALL)
+_NEWLINE = re.compile(r"\n|(?<![\\^])\\n")
 
 
 class GrepArguments(Arguments):
@@ -38,11 +41,13 @@ class Grep(Call):
         self._target = Target(arguments.path, context)
         self._flags = [*_FLAGS, f"--regexp={arguments.pattern}"]
         self._negated = arguments.glob.startswith("!")
-        self._filter = FileFilter(arguments.glob.removeprefix("!")) if arguments.glob else None
+        glob = from_workspace(arguments.glob.removeprefix("!"), context.workspace)
+        self._filter = FileFilter(glob) if glob else None
+        self._spans_lines = bool(_NEWLINE.search(arguments.pattern))
         self.access = self._target.access("grep", "read")
         self.title = f"Search {self._target.shown} for {arguments.pattern}"
         self._hidden = context.policy.hidden_from(self.access)
-        self._matches: list[tuple[str, int, bytes]] = []
+        self._matches: list[tuple[str, int, int, bytes]] = []
 
     async def run(self) -> ToolResult:
         path, editors = self._target.path, self._context.editors
@@ -75,7 +80,7 @@ class Grep(Call):
                     last, file = match[1], prefix + os.fsdecode(match[1][2:])
                     wanted = file not in unsaved and self._is_wanted(file)
                 if wanted:
-                    self._matches.append((file, int(match[2]), match[3]))
+                    self._matches.append((file, int(match[2]), int(match[3]), match[4]))
             return len(self._matches) <= MAX_MATCHES
 
         await ripgrep(self._context, [*flags, "./"], folder, b"\n", receive)
@@ -93,7 +98,7 @@ class Grep(Call):
     async def _search_input(self, file: Path, descriptor: int) -> None:
         def receive(lines: list[bytes]) -> bool:
             matches = filter(None, map(_MATCH.fullmatch, lines))
-            self._matches += [(str(file), int(match[2]), match[3]) for match in matches]
+            self._matches += [(str(file), int(m[2]), int(m[3]), m[4]) for m in matches]
             return len(self._matches) <= MAX_MATCHES
 
         flags = [*self._flags, "--text", "-"]
@@ -110,17 +115,27 @@ class Grep(Call):
         return any(map(self._filter.matches, names)) != self._negated
 
     def _report(self) -> str:
-        lines = []
-        for file, number, data in sorted(self._matches)[:MAX_MATCHES]:
-            line = self._context.secrets.redact(data.decode(errors="replace"))
-            line = line[:MAX_COLUMNS] + " [cut]" * (len(line) > MAX_COLUMNS)
-            lines.append(f"{shown(file, self._context.workspace)}:{number}:{line}")
-        text = "\n".join(lines) or "No matches."
+        if not self._matches:
+            return "No matches." + " A pattern can't span lines." * self._spans_lines
+        text = "\n".join(
+            f"{shown(file, self._context.workspace)}:{number}:{self._excerpt(line, column)}"
+            for file, number, column, line in sorted(self._matches)[:MAX_MATCHES]
+        )
         if len(self._matches) > MAX_MATCHES:
             return with_note(
                 text, f"Stopped at {MAX_MATCHES} matches. Narrow the pattern, path or glob."
             )
         return text
+
+    def _excerpt(self, data: bytes, column: int) -> str:
+        """Of a long line, the part around its first match, or its start if that did not come."""
+        line = self._context.secrets.redact(data.decode(errors="replace"))
+        if len(line) <= MAX_COLUMNS:
+            return line
+        match = len(data[:column].decode(errors="replace")) if column <= MAX_COLUMN_SHOWN else 0
+        start = max(min(match - MAX_COLUMNS // 2, len(line) - MAX_COLUMNS), 0)
+        end = start + MAX_COLUMNS
+        return "[cut] " * (start > 0) + line[start:end] + " [cut]" * (end < len(line))
 
 
 GREP = Builtin(

@@ -54,8 +54,6 @@ class Revision(Call):
         context, path = self.context, self.target.path
         async with context.bench.workshop.lock(path):
             old = await self.target.contents()
-            if self._previewed and fingerprint(self._previewed.data) != fingerprint(old.data):
-                raise self.changed("approval was asked")
             new, report, known = await to_thread.run_sync(self._plan, old.data)
             if new == old.data:
                 return ToolResult.of(f"{self.target.shown} already has that text.")
@@ -73,7 +71,10 @@ class Revision(Call):
     def _plan(self, old: bytes | None) -> tuple[bytes, str, int | None]:
         """Also gives what the session will then know. What it had not read, it still has not."""
         now = fingerprint(old)
-        known = self._seen.get(self.target.path, now)
+        if self._previewed and fingerprint(self._previewed.data) != now:
+            raise self.changed("approval was asked")
+        path, bench = self.target.path, self.context.bench
+        known = self._seen.get(path, None if bench.changed_while_away(path) else now)
         stale = old is not None and known != now
         new, report = self.revise(old, stale)
         if len(new) > MAX_FILE_BYTES:

@@ -36,6 +36,12 @@ class FileFilter:
         self.flags = ["--type-add", f"wanted:{name}", "--type", "wanted"] if simple else []
 
 
+def from_workspace(glob: str, workspace: Path) -> str:
+    """The workspace's own name, at the start of an absolute glob, is not a pattern."""
+    inside = f"{workspace}/"
+    return "./" + glob.removeprefix(inside) if glob.startswith(inside) else glob
+
+
 def walk_flags(folder: Path, workspace: Path) -> list[str]:
     """Hidden files count. `.git` and what ignore files name do not, with or without git."""
     flags = ["--hidden", "--glob=!.git"]

@@ -3,10 +3,8 @@
 Models see and write plain text: no BOM, and LF for CRLF.
 """
 
-from bisect import bisect_left
 from codecs import BOM_UTF8
 from collections.abc import Sequence
-from itertools import accumulate
 
 CONTEXT_BYTES = 500
 
@@ -18,7 +16,7 @@ def plain(data: bytes) -> bytes:
 
 def fingerprint(data: bytes | None) -> int | None:
     """The same for a buffer and for the file that it is saved to."""
-    return None if data is None else hash(plain(data))
+    return None if data is None else hash(data.removeprefix(BOM_UTF8).replace(b"\r", b""))
 
 
 def is_binary(data: bytes) -> bool:
@@ -29,25 +27,26 @@ def splice(data: bytes, starts: Sequence[int], old: bytes, new: bytes) -> bytes:
     """Put `new` for `old` at each of `starts`, which are rising offsets into `plain(data)`."""
     head, tail = shared_ends(old, new)
     new = new[head : len(new) - tail]
-    bom = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
-    # Where, in the plain text, each line that ended in CRLF has its LF.
-    lines = data[bom:].split(b"\r\n")[:-1] if b"\r" in data else []
-    folded = list(accumulate((len(line) + 1 for line in lines), initial=-1))[1:]
     with_crlf = new.replace(b"\n", b"\r\n")
-
-    pieces, done, line_end, last_end = [], 0, -1, data.rfind(b"\n")
+    place = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
+    pieces, done, offset, line_end, last_end = [], 0, 0, -1, data.rfind(b"\n")
     for start in starts:
-        first, last = (
-            bom + offset + bisect_left(folded, offset)
-            for offset in (start + head, start + len(old) - tail)
-        )
-        if folded and line_end < first and (line_end := data.find(b"\n", first)) < 0:
+        first = _advance(data, place, start + head - offset)
+        place, offset = _advance(data, first, len(old) - head - tail), start + len(old) - tail
+        if line_end < first and (line_end := data.find(b"\n", first)) < 0:
             line_end = len(data)
         ending = min(line_end, last_end)  # a last line with no ending follows the one above
-        crlf = folded and data[ending - 1 : ending] == b"\r"
+        crlf = ending > 0 and data.startswith(b"\r", ending - 1)
         pieces += [data[done:first], with_crlf if crlf else new]
-        done = last
+        done = place
     return b"".join([*pieces, data[done:]])
+
+
+def _advance(data: bytes, place: int, count: int) -> int:
+    """The place in `data` that lies `count` bytes of plain text further on."""
+    while count:
+        place, count = place + count, data.count(b"\r\n", place, place + count + 1)
+    return place
 
 
 def around_difference(old: bytes, new: bytes) -> tuple[bytes, bytes]:

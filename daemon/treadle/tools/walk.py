@@ -34,26 +34,29 @@ def walk(root: Path, only: set[str] | None = None) -> Iterator[str]:
         return name not in wanted and name.rpartition("/")[0] in above
 
     repository = in_repository(root)
-    walker = rignore.walk(
-        root,
-        ignore_hidden=False,
-        require_git=repository,
-        read_parents_ignores=repository,
-        overrides=["!.git"],
-        should_exclude_entry=is_elsewhere if only else None,
-    )
-    paths, skipped = list[str](), any(name != printable(name) for name in only or ())
-    while True:
-        try:
-            paths.append(str(next(walker)))
-            yield paths[-1]
-        except StopIteration:
-            break
-        except ValueError:  # it can't give a name that is not UTF-8
-            skipped = True
-        except OSError:  # a folder is unreadable, or has just gone
-            pass
-    for path in paths if skipped else ():
+    skipped = any(name != printable(name) for name in only or ())
+
+    def paths() -> Iterator[str]:
+        nonlocal skipped
+        walker = rignore.walk(
+            root,
+            ignore_hidden=False,
+            require_git=repository,
+            read_parents_ignores=repository,
+            overrides=["!.git"],
+            should_exclude_entry=is_elsewhere if only else None,
+        )
+        while True:
+            try:
+                yield from map(str, walker)
+                return
+            except ValueError:  # it can't give a name that is not UTF-8
+                skipped = True
+            except OSError:  # a folder is unreadable, or has just gone
+                pass
+
+    yield from paths()
+    for path in paths() if skipped else ():
         yield from _undecodable(path)
 
 

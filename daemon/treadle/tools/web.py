@@ -15,7 +15,7 @@ from treadle.permissions.access import Access
 from treadle.protocol.errors import BadConfig
 from treadle.tools import markdown
 from treadle.tools.base import ToolContext, ToolError
-from treadle.tools.network import proxied, proxy_for, tls_context
+from treadle.tools.network import is_loopback, proxied, proxy_for, tls_context
 from treadle.tools.process import Process
 from treadle.tools.text import is_binary
 
@@ -50,6 +50,14 @@ def address(text: str, base: httpx.URL | None = None) -> httpx.URL:
     if url.userinfo:
         raise ToolError("A URL can't hold a user name or password.")
     return url.copy_with(fragment=None)
+
+
+def typed_address(text: str) -> httpx.URL:
+    """With no scheme it is HTTPS, except on this machine, where a dev server has no certificate."""
+    if re.match(r"\w+://", text):
+        return address(text)
+    secure = address(f"https://{text}")
+    return address(f"http://{text}") if is_loopback(secure.host) else secure
 
 
 async def get(url: httpx.URL, context: ToolContext) -> Page:
