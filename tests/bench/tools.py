@@ -63,6 +63,7 @@ def ripgrep(root, *arguments):
 
 def file_rows(report, session, root):
     report("read", tool(session, "read", path=".gitignore"), 200)
+    report("edit", tool(session, "edit", path=".gitignore", old="*.log", new="\n*.log"), 200)
     report("bash: cat", tool(session, "bash", command="cat .gitignore"), 200)
     flood = "head -c 150000000 /dev/zero"
     report("bash: 150 MB of output", tool(session, "bash", command=flood), 3)
@@ -93,6 +94,8 @@ def tree_rows(report, session, root, model):
     model.script("Done.")
     session.run()
     report("run without a tool call", session.run)
+    model.script(call("write", path="p0/new", content=""), "Done.")
+    report("run that only writes, the first", session.run, 1)
     report("run with a command, the first", lambda: run("true", 0), 1)
     report("run with a command that changes a file", lambda: run("echo >> p0/m0/f0.py", 1))
     report("run with a command that adds a file", lambda: run("echo > p0/m1/new$$", 1))

@@ -248,6 +248,24 @@ def test_a_path_that_leads_outside_asks_under_its_real_name(session, workspace, 
     assert not outside.exists()
 
 
+def test_a_failing_edit_tells_nothing_of_a_file_that_may_not_be_read(client, workspace):
+    (workspace.parent / "secret").write_text("password = hunter2\n")
+    arguments = {"path": "../secret", "old": "password = ?", "new": ""}
+    unattended = client.session(workspace, onAsk="deny")
+    assert error(unattended.call("edit", **arguments)) == "Permission denied by user"
+    _, answer = ask(client.session(workspace), "edit", **arguments)
+    assert "hunter2" in error(answer("allow-once"))
+
+
+@pytest.mark.parametrize("link", ["config.toml", "plugins/guard.py"])
+def test_a_setting_that_is_linked_from_the_workspace_is_guarded(daemon, workspace, link):
+    (workspace / "dotfile").touch()
+    (daemon.home / "plugins").mkdir()
+    (daemon.home / link).symlink_to(workspace / "dotfile")
+    session = daemon.connect().session(workspace, onAsk="deny")
+    assert "denied" in error(session.call("write", path="dotfile", content="# more rights"))
+
+
 def test_links_neither_widen_an_allow_rule_nor_dodge_a_guarded_folder(client, workspace):
     (workspace / "docs").symlink_to(workspace.parent)
     (workspace / "settings").mkdir()

@@ -1,6 +1,7 @@
 """The modes and rules, as tables. No command here is run."""
 
 import fnmatch
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,12 @@ def test_only_the_exact_rule_opens_a_guarded_path(path):
     asked = judge("edit", path, allow=["edit", "edit(/**)"])
     assert asked.action == "ask"
     assert judge("edit", path, allow=[asked.rule]).action == "allow"
+
+
+def test_treadles_own_installation_is_guarded_inside_a_workspace():
+    programs = Path(sysconfig.get_path("scripts")).resolve()
+    assert judge("write", f"{programs}/rg", workspace=programs.parent).action == "ask"
+    assert judge("write", f"{programs.parent}/a", workspace=programs.parent).action == "allow"
 
 
 def test_deny_beats_a_grant_which_beats_ask_which_beats_allow():

@@ -1,7 +1,10 @@
 """Weighs a call against the mode and the rules: deny, then granted, ask, allow, and the mode."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -201,10 +204,23 @@ class Policy:
         paths = [fold(path) for path in (access.subject, access.alias) if path]
         if any(name in GUARDED_NAMES for path in paths for name in path.split("/")):
             return True
-        linked = (*GUARDED_NAMES, ".git/hooks", ".treadle/config.toml", ".treadle/plugins")
-        folders = [*self._guarded, *(self._workspace / name for name in linked)]
-        real = [fold(os.path.realpath(folder)) for folder in folders]
-        return any(_within(path, folder) for path in paths for folder in real)
+        folders = [*self._guarded, *(self._workspace / name for name in GUARDED_NAMES)]
+        places = [*_installation(), *(each for folder in folders for each in _reach(folder))]
+        return any(_within(path, fold(place)) for path in paths for place in places)
+
+
+@cache
+def _installation() -> set[str]:
+    """What the daemon runs with no question. A project's own virtual environment may hold it."""
+    return {os.path.realpath(sysconfig.get_path(n)) for n in ("scripts", "purelib", "platlib")}
+
+
+def _reach(folder: Path) -> Iterator[str]:
+    """Where a folder really is, and its settings and programs, which are often links."""
+    yield os.path.realpath(folder)
+    for part in (folder, folder / "plugins", folder / "hooks"):
+        with contextlib.suppress(OSError), os.scandir(part) as entries:
+            yield from (os.path.realpath(entry) for entry in entries if entry.is_symlink())
 
 
 def _within(path: str, folder: str) -> bool:

@@ -28,6 +28,7 @@ class Revision(Call):
         self.title = f"{tool.capitalize()} {self.target.shown}"
         self._seen = context.bench.seen[context.chain]
         self._previewed: Contents | None = None
+        self._failure: ToolError | None = None
 
     @abstractmethod
     def revise(self, old: bytes | None, stale: bool) -> tuple[bytes, str]:
@@ -40,7 +41,17 @@ class Revision(Call):
         name = self.target.shown
         return ToolError(f"{name} has changed since {since}. Read it again, then redo the change.")
 
-    async def preview(self) -> list[FileChange]:
+    async def preview(self) -> list[FileChange] | None:
+        try:
+            return await self._changes()
+        except ToolError as failure:
+            if self.context.policy.judge(self.target.access("read", "read")).action == "allow":
+                raise
+            # It may quote the file, so the caller learns of it only once a person has agreed.
+            self._failure = failure
+            return None
+
+    async def _changes(self) -> list[FileChange]:
         self._previewed = old = await self.target.contents()
         new, _, _ = await to_thread.run_sync(self._plan, old.data)
         sides = old.data or b"", new
@@ -51,6 +62,8 @@ class Revision(Call):
         return [FileChange(path=printable(self.target.path), old_text=old_text, new_text=after)]
 
     async def run(self) -> ToolResult:
+        if self._failure:
+            raise self._failure
         context, path = self.context, self.target.path
         async with context.bench.workshop.lock(path):
             old = await self.target.contents()
