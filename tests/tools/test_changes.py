@@ -41,6 +41,13 @@ def test_a_run_reports_what_its_tools_and_commands_changed(yolo, model, workspac
     assert yolo.run()["changedFiles"] == ["d/e/a.txt"]
 
 
+def test_what_a_job_from_an_earlier_run_changes_is_reported(yolo, model, workspace):
+    watcher = "until [ -e go ]; do sleep 0.01; done; echo > built"
+    yolo.call("bash", command=watcher, background=True)
+    model.script(call("write", path="go", content=""), call("job", id="1"), "Done.")
+    assert yolo.run()["changedFiles"] == ["built", "go"]
+
+
 @pytest.mark.anyio
 async def test_results_differ_exactly_when_files_do(workshop, workspace):
     tracker = await armed(workshop, workspace)

@@ -4,6 +4,7 @@ from codecs import BOM_UTF8
 
 import pytest
 
+from support.client import Session
 from support.model import KEY
 from tools.results import error, lay_out, ok
 
@@ -158,6 +159,21 @@ def test_an_edit_never_lands_in_a_line_that_changed_unseen(session, workspace, t
     (workspace / "f").write_text(theirs)
     assert "has changed" in error(session.call("edit", path="f", old="x = 2", new="x = 3"))
     assert (workspace / "f").read_text() == theirs
+
+
+def test_neither_a_fork_nor_a_restart_lets_a_write_overwrite_the_user(own_daemon, workspace):
+    session = own_daemon.connect().session(workspace)
+    ok(session.call("read", path="a.txt"))
+    fork = Session(session.client, session.request("session/fork")["sessionId"])
+    (workspace / "a.txt").write_text("the user's\n")
+    assert "has changed" in error(fork.call("write", path="a.txt", content="x"))
+    own_daemon.stop()
+    (workspace / "a.txt").write_text("the user's again\n")
+    session.client = own_daemon.connect()
+    assert "has changed" in error(session.call("write", path="a.txt", content="x"))
+    ok(session.call("write", path="b.txt", content="x"))
+    ok(session.call("read", path="a.txt"))
+    ok(session.call("write", path="a.txt", content="x"))
 
 
 def test_a_plugins_read_does_not_count_as_the_models(daemon, model, workspace):

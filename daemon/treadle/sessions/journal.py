@@ -40,6 +40,8 @@ class SessionRow:
     busy_after: int | None = None
     key: int | None = None
     """None for a hidden session, which is never stored."""
+    left: float | None = None
+    """When it was last in use, if it has come back from storage."""
 
 
 class RunRow(NamedTuple):
@@ -92,14 +94,14 @@ class Journal:
         self.db.write((runs, (copy.key, source.key, last_seq)), (whole, (copy.key,)))
 
     def session(self, session_id: str) -> SessionRow | None:
-        columns = "cwd, choices, title, granted, usage, parent, busy_after, key"
-        for cwd, choices, title, granted, usage, *rest in self.db.read(
+        columns = "cwd, choices, title, granted, usage, parent, busy_after, key, updated_at"
+        for cwd, choices, title, granted, usage, *rest, updated_at in self.db.read(
             f"SELECT {columns} FROM sessions WHERE id = ? AND parent IS NOT key", session_id
         ):
             chosen, used = Choices.model_validate_json(choices), Usage.model_validate_json(usage)
-            return SessionRow(
-                session_id, Path(cwd), chosen, title, json.loads(granted), used, *rest
-            )
+            row = SessionRow(session_id, Path(cwd), chosen, title, json.loads(granted), used, *rest)
+            row.left = datetime.fromisoformat(updated_at).timestamp()
+            return row
         return None
 
     def saving(self, row: SessionRow) -> Statement:

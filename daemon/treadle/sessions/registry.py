@@ -163,6 +163,7 @@ class Registry:
             await self._erase(row.id)
             raise
         fork = self._admit(row)
+        fork.bench.seen.update({chain: dict(files) for chain, files in session.bench.seen.items()})
         with anyio.CancelScope(shield=True):
             await fork.recover()  # a client's call may have been open at that point
         return fork

@@ -81,7 +81,8 @@ class RunHost(Host):
                 self.clock.deadline = anyio.current_time() + self._left
 
     async def before_change(self, undoable: bool = False) -> None:
-        await self.tracker.arm()
+        if not undoable or self.session.bench.busy:  # `write` and `edit` alone need no scan
+            await self.tracker.arm()
         if not undoable:
             self._changed = None
 

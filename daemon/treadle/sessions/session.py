@@ -44,7 +44,7 @@ class Session:
         self.feed = Feed(row, services.journal, services.tasks, self._storage_failed)
         self.unfinished = Unfinished()
         self.approvals = Approvals(self.emit, self.unfinished, self._grant)
-        self.bench = services.workshop.bench()
+        self.bench = services.workshop.bench(row.left)
         self.history: History | None = None
         """Loaded for a run, and dropped again when long idle."""
         self.turn = anyio.Lock(fast_acquire=True)
