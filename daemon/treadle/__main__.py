@@ -79,7 +79,7 @@ def _serve(
 
     def ready() -> None:
         gc.freeze()
-        gc.set_threshold(20_000, 20, 50)
+        gc.set_threshold(5000, 5, 5)
         gc.enable()
         if report is None:
             print(f"treadle: Listening on {home.socket}", file=sys.stderr, flush=True)
