@@ -117,6 +117,14 @@ def test_a_bare_socket_brings_its_environment_in_initialize(daemon, client, mode
     bare.close()
 
 
+def test_an_address_in_initialize_does_not_get_the_relays_key(daemon, model, workspace):
+    client = daemon.connect(initialize=False, OPENAI_BASE_URL=None)
+    options = {"env": {"OPENAI_BASE_URL": model.url}}
+    client.request("initialize", capabilities={}, initializationOptions=options)
+    assert client.session(workspace).run()["status"] == "success"
+    assert model.headers[0]["Authorization"] is None
+
+
 def test_a_large_message_is_served(session, workspace):
     assert not session.call("write", path="big.txt", content="x" * 3_000_000)["isError"]
     assert (workspace / "big.txt").stat().st_size == 3_000_000

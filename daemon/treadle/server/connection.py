@@ -38,7 +38,12 @@ class Connection:
         self._tied: list[Runner] = []
 
     def add_env(self, env: Mapping[str, str]) -> None:
-        self.caller = replace(self.caller, env={**self.caller.env, **env})
+        """An address that comes here never gets a key that came from elsewhere."""
+        earlier = dict(self.caller.env)
+        for name, value in env.items():
+            if name.endswith("_BASE_URL") and value != earlier.get(name):
+                earlier.pop(name.replace("_BASE_URL", "_API_KEY"), None)
+        self.caller = replace(self.caller, env=earlier | dict(env))
 
     def workspace(self, cwd: str | None = None) -> str:
         if folder := cwd or self.cwd:
