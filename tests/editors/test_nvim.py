@@ -54,9 +54,12 @@ def test_a_reply_streams_into_the_panel(nvim, model):
 
 
 def test_a_retry_takes_its_text_back(nvim, model):
-    model.script(["Dropped text ", Cut()], "Kept.")
+    model.script([Reasoning("Dropped idea"), "Dropped\ntext ", pause := Pause(), Cut()], "Kept.")
     nvim.command("Treadle ask Go")
+    nvim.until("transcript", "Dropped\ntext")
+    pause.release()
     transcript = nvim.until("transcript", "success")
+    assert transcript.startswith("> Go\n") and "\n\n\n" not in transcript
     assert "Dropped" not in transcript and transcript.count("Kept.") == 1
 
 
@@ -128,14 +131,80 @@ def test_quick_edits_to_a_reloading_buffer_all_land(nvim, model, workspace):
 
 
 def test_an_edit_to_the_text_before_a_reload_is_refused(nvim, workspace):
-    version = nvim.lua("return vim.lsp.util.buf_versions[1]")
+    document = {"uri": (workspace / "a.txt").as_uri(), "version": 1}
+    assert nvim.lua("return require('treadle.changes').find(...)", document) == 1
     (workspace / "a.txt").write_text("reloaded\n")
-    nvim.command("checktime")
-    document = {"uri": (workspace / "a.txt").as_uri(), "version": version}
     change = {"textDocument": document, "edits": [{"range": span(0), "newText": "late "}]}
     apply = "return require('treadle.documents').apply(nil, ..., { client_id = 1 })"
     assert not nvim.lua(apply, {"edit": {"documentChanges": [change]}})["applied"]
     assert nvim.text() == "reloaded"
+
+
+@pytest.mark.parametrize("rename", ["file c.txt", "saveas c.txt"])
+def test_a_renamed_buffer_speaks_only_for_its_new_file(nvim, session, rename):
+    nvim.command("normal! Ityped ")
+    nvim.command(rename)
+    nvim.command("normal! Imore ")
+    eventually(lambda: text(session.call("read", path="c.txt")) == "more typed alpha\n")
+    assert text(session.call("read", path="a.txt")) == "alpha\n"
+    assert "Edited" in text(session.call("edit", path="c.txt", old="more", new="less"))
+    assert nvim.text("0") == "less typed alpha"
+
+
+@pytest.mark.parametrize("how", ["reset", "wipe"])
+def test_diagnostics_of_a_file_that_is_not_loaded_come_and_go(nvim, session, how):
+    nvim.lua("""
+        local found = { { lnum = 0, col = 0, message = "misspelt" } }
+        vim.diagnostic.set(vim.api.nvim_create_namespace("lint"), vim.fn.bufadd("b.txt"), found)
+    """)
+    eventually(lambda: text(session.call("diagnostics")) == "b.txt:1: error: misspelt")
+    nvim.command("lua vim.diagnostic.reset()" if how == "reset" else "bwipeout b.txt")
+    eventually(lambda: "no problems" in text(session.call("diagnostics")))
+
+
+@pytest.mark.parametrize("shown", ["before", "after"])
+def test_releasing_a_run_from_its_gate(nvim, session, model, shown):
+    def show():
+        nvim.pick("First")
+        nvim.command("Treadle sessions")
+        nvim.until("transcript", "success")
+
+    session.run("First")
+    if shown == "before":
+        show()
+    run = session.start(gate=["explore"])
+    session.client.until("run/earlyHint", gated=True)
+    if shown == "after":
+        show()
+    nvim.until("status", "waiting · estimate")
+    nvim.until("transcript", "Paused")
+    nvim.keys(":Treadle<CR>y<CR>")
+    assert session.wait(run)["status"] == "success"
+    nvim.until("status", "idle")
+
+
+def test_a_replaced_stream_leaves_the_rest_as_it_was(nvim):
+    nvim.lua("""
+        local transcript = require("treadle.transcript")
+        transcript.buffer()
+        transcript.add("first", "TreadlePrompt")
+        transcript.stream("a", "old\\nwords", "TreadleDim")
+        transcript.add("notice", "TreadleWarning")
+        transcript.stream("a", "more", "TreadleDim")
+    """)
+    nvim.until("transcript", "more")
+    nvim.lua("require('treadle.transcript').replace('a', 'new', 'TreadleDim')")
+    assert nvim.transcript == "first\n\nnew\nnotice"
+    marks = nvim.lua(f"return vim.api.nvim_buf_get_extmarks({TRANSCRIPT}, -1, 0, -1, {{}})")
+    assert [row for _, row, _ in marks] == [0, 2, 3]
+
+
+def test_a_very_long_line_is_broken_between_words(nvim, model):
+    model.script(reply := "é😀 word " * 2000 + "😀" * 3000)
+    nvim.command("Treadle ask Go")
+    transcript = nvim.until("transcript", "success")
+    assert reply in transcript.replace("\n", "") and transcript.count("word") == 2000
+    assert max(len(line.encode()) for line in transcript.split("\n")) < 2100
 
 
 def test_a_code_action_runs_in_the_panel(nvim, model):
@@ -246,6 +315,24 @@ def test_a_daemon_that_was_stopped_stays_so_until_it_is_needed(start, own_daemon
     assert (nvim.status, own_daemon.status()) == ("not connected", None)
     nvim.command("Treadle ask Second")
     assert nvim.until("transcript", "success", 2).count("> First") == 1
+
+
+def test_typing_while_it_is_away_does_not_stop_the_sharing(start, own_daemon, workspace):
+    nvim = start(own_daemon)
+    nvim.until("status", "idle")
+    own_daemon.cli("stop")
+    nvim.until("said", "The daemon was stopped.")
+    nvim.command("normal! Ityped ")
+    nvim.command("write | Treadle close")
+    nvim.lua("require('treadle').start()")
+    nvim.until("status", "idle")
+    (workspace / "a.txt").write_text("one\ntwo\n")
+    nvim.command("checktime")
+    nvim.command("normal! Gothree")
+    session = own_daemon.connect().session(workspace)
+    eventually(lambda: text(session.call("read", path="a.txt")) == "one\ntwo\nthree\n")
+    nvim.command("bdelete!")
+    eventually(lambda: text(session.call("read", path="a.txt")) == "one\ntwo\n")
 
 
 @pytest.mark.parametrize(("program", "why"), [("absent", "not found"), ("false", "did not start")])

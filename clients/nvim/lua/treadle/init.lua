@@ -94,6 +94,11 @@ function commands.deny(message)
   answer("deny", message ~= "" and message or nil)
 end
 
+function commands.proceed()
+  session.resume()
+  session.request("run/proceed", { seq = session.gate or error("No run is paused.", 0) })
+end
+
 function commands.diff()
   local asked = question()
   local change = (asked.changes or {})[1] or error("This question changes no file.", 0)
@@ -107,6 +112,8 @@ function commands.send()
   local short = ({ y = "allow", yes = "allow", a = "always", n = "deny", no = "deny", d = "diff" })[text:lower()]
   if session.questions[1] and short then
     return commands[short]("")
+  elseif session.gate and (short == "allow" or short == "deny") then
+    return commands[short == "allow" and "proceed" or "cancel"]()
   elseif text ~= "" then
     local sent, fault = pcall(session.questions[1] and commands.deny or commands.ask, text)
     if not sent then
@@ -220,6 +227,8 @@ function M.keys()
     return "y allow · a always · n deny"
       .. (asked.changes and " · d diff" or "")
       .. " · then Enter"
+  elseif session.gate then
+    return "y proceed · n cancel · then Enter"
   end
   local with = #attached == 0 and ""
     or (" with %d selection%s"):format(#attached, #attached > 1 and "s" or "")

@@ -16,7 +16,7 @@ local reloading = assert(vim.uv.new_timer())
 
 local function reset(id)
   M.id, M.seq, M.questions, M.usage, M.run_usage = id, 0, {}, NO_USAGE, NO_USAGE
-  M.running, M.model, M.mode, M.hint = false, nil, nil, nil
+  M.running, M.model, M.mode, M.hint, M.gate = false, nil, nil, nil, nil
   live = false
   reloading:stop()
   transcript.clear()
@@ -60,13 +60,18 @@ local updates = {
     M.running, M.run_usage, M.hint = true, NO_USAGE, nil
   end,
   ["run/earlyHint"] = function(event)
-    M.hint = words.hint(event.hint)
+    M.hint, M.gate = words.hint(event.hint), event.gated and event.seq or nil
+    return M.gate and tell_if_hidden("The run is paused.")
+  end,
+  ["turn/started"] = function()
+    M.gate = nil
   end,
   ["turn/ended"] = function(event)
     M.run_usage, M.model, M.hint = sum(M.run_usage, event.usage), event.model, nil
   end,
   -- An edit's result names new errors only if the buffer is reloaded and checked before it ends.
   ["tool/started"] = function(event)
+    M.gate = event.origin ~= "verify" and M.gate or nil
     if live and (event.name == "edit" or event.name == "write") then
       reloading:start(RELOAD_MS, RELOAD_MS, vim.schedule_wrap(documents.reload))
     end
@@ -88,7 +93,7 @@ local updates = {
     end, M.questions)
   end,
   ["run/ended"] = function(event)
-    M.running, M.hint = false, nil
+    M.running, M.hint, M.gate = false, nil, nil
     M.usage, M.run_usage = sum(M.usage, event.outcome.usage), NO_USAGE
     tell_if_hidden(("The run ended: %s."):format(event.outcome.status))
   end,
@@ -141,6 +146,7 @@ local function attach()
   end
   M.questions, M.usage = attached.pendingPermissions, attached.usage
   M.model, M.mode = words.given(attached.model), attached.mode
+  M.gate = words.given(attached.gateSeq)
   M.running, live = words.given(attached.activeRunId) ~= nil, true
   changed()
 end
@@ -201,7 +207,7 @@ function M.status()
     return link.state == "off" and "not connected" or "connecting"
   end
   local usage = sum(M.usage, M.run_usage)
-  local parts = { M.questions[1] and "waiting" or M.running and "running" or "idle" }
+  local parts = { (M.questions[1] or M.gate) and "waiting" or M.running and "running" or "idle" }
   parts[#parts + 1] = M.hint
   parts[#parts + 1] = usage.inputTokens > 0 and words.cost(usage) or nil
   parts[#parts + 1] = M.mode ~= "standard" and M.mode or nil

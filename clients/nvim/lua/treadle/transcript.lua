@@ -3,8 +3,8 @@
 local api = vim.api
 
 local FRAME_MS = 16
---- Neovim lays out a whole line to draw its end, so a longer one grows no further.
-local MAX_LINE = 4000
+--- Neovim lays out a whole line to draw its end, so a longer one is broken.
+local MAX_LINE = 2000
 local WELCOME = "Type below, or see :help treadle"
 
 local M = {}
@@ -12,7 +12,8 @@ local M = {}
 local marks = api.nvim_create_namespace("treadle.transcript")
 local welcome = api.nvim_create_namespace("treadle.welcome")
 local buf
---- Each block starts on a line of its own: { key, style, parts, drawn }.
+--- Each block starts on a line of its own: { key, style, parts }. Once it is in the buffer, it
+--- has its `row`, the count of parts `drawn`, and the place that it comes `after`.
 local blocks = {}
 local first_unfinished, due = 1, false
 
@@ -20,20 +21,33 @@ local function width(row)
   return api.nvim_buf_get_offset(buf, row + 1) - api.nvim_buf_get_offset(buf, row) - 1
 end
 
-local function append(text)
-  local row = api.nvim_buf_line_count(buf) - 1
-  if width(row) > MAX_LINE and text:find("^[^\n]") then
-    text = "\n" .. text
+--- Add `line` to `lines`, broken after a space where there is one. The first piece has `room`.
+local function fold(lines, line, room)
+  local from = 1
+  while #line - from >= room do
+    local piece = line:sub(from, from + room - 1)
+    local whole_characters = room + vim.str_utf_start(line:sub(from, from + room + 3), room + 1)
+    local size = piece:match("^.*() ") or room < MAX_LINE and 0 or whole_characters
+    table.insert(lines, piece:sub(1, size))
+    from, room = from + size, MAX_LINE
   end
-  local lines = vim.split(text:gsub("\r\n", "\n"), "\n", { plain = true })
+  table.insert(lines, line:sub(from))
+end
+
+local function append(text)
+  local row, lines = api.nvim_buf_line_count(buf) - 1, {}
+  for line in vim.gsplit(text:gsub("\r\n", "\n"), "\n", { plain = true }) do
+    fold(lines, line, MAX_LINE - (#lines == 0 and width(row) or 0))
+  end
   api.nvim_buf_set_text(buf, row, -1, row, -1, lines)
   return row + #lines - 1
 end
 
 local function draw(block, is_first)
   if not block.row then
-    local ends_blank = api.nvim_buf_get_lines(buf, -2, -1, true)[1] == ""
-    local gap = (ends_blank and "" or "\n") .. (block.spaced and "\n" or "")
+    local row = api.nvim_buf_line_count(buf) - 1
+    local gap = (width(row) == 0 and "" or "\n") .. (block.spaced and "\n" or "")
+    block.after = { row, width(row) }
     block.row, block.drawn = append(is_first and "" or gap), 0
   end
   local last = append(table.concat(block.parts, "", block.drawn + 1))
@@ -78,16 +92,20 @@ local function flush_soon()
   end
 end
 
-local function redraw()
-  for _, block in ipairs(blocks) do
-    block.row, block.mark = nil, nil
+--- Take this block and all after it out of the buffer, for the next flush to draw.
+local function erase(first)
+  local after = first == 1 and { 0, 0 } or blocks[first].row and blocks[first].after
+  local loaded = buf and api.nvim_buf_is_loaded(buf)
+  for index = first, #blocks do
+    if loaded and blocks[index].mark then
+      api.nvim_buf_del_extmark(buf, marks, blocks[index].mark)
+    end
+    blocks[index].row, blocks[index].mark = nil, nil
   end
-  first_unfinished = 1
-  if buf and api.nvim_buf_is_loaded(buf) then
+  first_unfinished = math.min(first_unfinished, first)
+  if loaded and after then
     vim.bo[buf].modifiable = true
-    api.nvim_buf_clear_namespace(buf, marks, 0, -1)
-    api.nvim_buf_set_lines(buf, 0, -1, true, {})
-    flush()
+    api.nvim_buf_set_text(buf, after[1], after[2], -1, -1, {})
   end
 end
 
@@ -101,7 +119,8 @@ function M.buffer()
     pcall(api.nvim_buf_set_name, buf, "treadle://chat")
     vim.bo[buf].undolevels = -1
     vim.bo[buf].filetype = "treadle"
-    redraw()
+    erase(1)
+    flush()
   end
   return buf
 end
@@ -126,18 +145,18 @@ end
 
 --- All of the stream that `key` names is now `text`.
 function M.replace(key, text, style)
-  local place
+  local place = #blocks + 1
   for index = #blocks, 1, -1 do
     if blocks[index].key == key then
+      erase(index)
       table.remove(blocks, index)
       place = index
     end
   end
   if text ~= "" then
-    local block = { key = key, style = style, parts = { text }, spaced = true }
-    table.insert(blocks, place or #blocks + 1, block)
+    table.insert(blocks, place, { key = key, style = style, parts = { text }, spaced = true })
   end
-  redraw()
+  flush()
 end
 
 --- Whether the last block is part of a stream.
@@ -146,8 +165,9 @@ function M.streaming()
 end
 
 function M.clear()
+  erase(1)
   blocks = {}
-  redraw()
+  flush()
 end
 
 return M

@@ -88,6 +88,12 @@ M.events = {
   ["run/steered"] = prompt,
   ["permission/requested"] = M.question,
 
+  ["run/earlyHint"] = function(event)
+    if event.gated then
+      transcript.add("? Paused at a gate: " .. M.hint(event.hint), "TreadleWarning", true)
+    end
+  end,
+
   ["message/update"] = function(event)
     transcript.stream(stream(event))
   end,

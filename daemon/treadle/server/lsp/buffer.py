@@ -109,7 +109,7 @@ class Buffer:
         """Take the editor's word that it shows this, until it next reports a change."""
         self._reported = self._reported or copy.copy(self.text)
         self.text.reset(text)
-        self.changed_at, self._print = time.monotonic(), None
+        self._print = None
 
     def change(self, change: types.TextDocumentContentChangeEvent) -> None:
         self.text, self._reported = self._reported or self.text, None
