@@ -391,6 +391,16 @@ def test_pickers_change_the_session_for_every_client(daemon, model):
     )
 
 
+def test_the_full_list_of_models_follows_and_only_acpx_waits_for_it(daemon, editor):
+    def offered(opened):
+        return [option["value"] for option in pickers(opened)["model"]["options"]]
+
+    acpx = daemon.connect("acp")
+    acpx.request("initialize", protocolVersion=1, clientInfo={"name": "acpx", "version": "1"})
+    listed = offered(acpx.request("session/new", cwd=editor.cwd, mcpServers=[]))
+    assert len(listed) > 1 and offered(editor.update("config_option_update")) == listed
+
+
 def test_commands_are_offered_and_expanded(daemon, model):
     daemon.write("commands/greet.md", "Greet $1 warmly.")
     editor = Editor(daemon)

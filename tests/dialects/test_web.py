@@ -186,6 +186,8 @@ def test_a_dropped_stream_resumes_exactly(web, workspace):
     assert (first["delta"], reply(rest)) == ("One ", "two.")
     assert reply(web.chat(**order)) == "One two."
     assert web.chat({"Last-Event-ID": str(rest[-1]["seq"])}, **order) == []
+    keyless = web.http.post(web.url, json=order | {"key": None}, headers={"Last-Event-ID": "3"})
+    assert keyless.status_code == 400 and "`key`" in keyless.text
     assert len(web.model.requests) == 1
 
 

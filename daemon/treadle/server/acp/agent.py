@@ -5,10 +5,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from treadle.protocol.base import Json, decode
-from treadle.protocol.errors import InvalidParams, Problem, explain
+from treadle.protocol.errors import InvalidParams, explain
 from treadle.protocol.requests import Choices, Configure
 from treadle.server.acp import params as p
-from treadle.server.acp.client import Client
+from treadle.server.acp.client import Client, NotFound
 from treadle.server.acp.options import CONFIGURED, Options
 from treadle.server.acp.thread import Thread
 from treadle.server.acp.view import HINT
@@ -30,10 +30,6 @@ INTRODUCTION = {
         "_meta": {"treadle": {"notifications": [HINT.decode()]}},
     },
 }
-
-
-class NotFound(Problem):
-    code = -32002  # ACP's own, by which clients know to start a new session
 
 
 class Agent:
@@ -61,7 +57,7 @@ class Agent:
         on("session/delete", self._delete, p.InSession)
 
     def _initialize(self, params: p.Initialize) -> Json:
-        self._client.initialize(params.client_capabilities or p.Capabilities())
+        self._client.initialize(params)
         return INTRODUCTION
 
     def _authenticate(self, _: Json) -> Json:
@@ -99,8 +95,9 @@ class Agent:
         return session
 
     async def _open(self, session: Session, params: p.NewSession) -> Thread:
-        await self._options.prepare(session)
-        session = self._registry.get(session.id)  # it may have left memory meanwhile
+        if self._client.needs_every_model:
+            await self._options.prepare(session)
+            session = self._registry.get(session.id)  # it may have left memory meanwhile
         thread = Thread(self._connection, self._client, session, params, self._options)
         if earlier := self._threads.get(session.id):
             thread.succeed(earlier)

@@ -4,10 +4,14 @@ from typing import Any
 
 from anyio.abc import TaskGroup
 
-from treadle.protocol.errors import Code
+from treadle.protocol.errors import Code, Problem
 from treadle.rpc.peer import Id, Peer, RemoteError
 from treadle.rpc.wire import Wire
-from treadle.server.acp.params import Capabilities, FileSystem
+from treadle.server.acp.params import Capabilities, FileSystem, Initialize
+
+
+class NotFound(Problem):
+    code = -32002  # ACP's own, by which clients know to start a new session
 
 
 class Client(Peer):
@@ -18,9 +22,13 @@ class Client(Peer):
         """Ends with the connection. What a handler starts here runs after its answer is sent."""
         self.fs = FileSystem()
         self.shows_notices = False
+        self.needs_every_model = False
+        """acpx refuses a `--model` that was not in the answer which opened the session."""
         self._initialized = False
 
-    def initialize(self, capabilities: Capabilities) -> None:
+    def initialize(self, params: Initialize) -> None:
+        capabilities = params.client_capabilities or Capabilities()
+        self.needs_every_model = (params.client_info or {}).get("name") == "acpx"
         self.fs = capabilities.fs or self.fs
         self.shows_notices = bool(capabilities.session and capabilities.session.notices is not None)
         self._initialized = True

@@ -12,10 +12,12 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
-from treadle.protocol.errors import Problem
+from treadle.protocol.errors import Code, Problem
+from treadle.rpc.peer import Disconnected, RemoteError
+from treadle.server.acp.client import NotFound
 from treadle.server.acp.outlet import Outlet
 from treadle.tools.base import Diagnostic, Editors, ToolError
-from treadle.tools.files import read_bytes
+from treadle.tools.files import printable, read_bytes, replace_bytes
 from treadle.tools.text import is_binary, plain
 
 RELOAD_SECONDS = 0.5
@@ -36,7 +38,7 @@ class ClientFiles:
     async def unsaved(self, path: Path) -> str | None:
         if (text := await self._others.unsaved(path)) is not None:
             return text
-        if not self._answers or not path.is_relative_to(self._outlet.session.workspace):
+        if not self._may_have(path):
             return None
         if (saved := await anyio.to_thread.run_sync(_on_disk, path)) is None:
             return None
@@ -62,7 +64,32 @@ class ClientFiles:
         try:
             await self._request("fs/write_text_file", path, content=new)
         except Problem as problem:
-            raise ToolError(f"The editor did not change {path.name}: {problem}") from None
+            raise _refused(path, problem) from None
+
+    async def save(self, path: Path, old: bytes | None, new: bytes) -> bytes | None:
+        """An editor lists only the changes that it wrote. The disk then says what came of it."""
+        writes = self._outlet.client.fs.write_text_file and self._may_have(path)
+        if not (writes and _is_text(old or b"") and _is_text(new)):
+            return None
+        text = await self._read(path)
+        behind = text is not None and _digest(text.encode()) != _digest(old or b"")
+        if behind or not self._answers or await anyio.to_thread.run_sync(read_bytes, path) != old:
+            return None
+        try:
+            await self._request("fs/write_text_file", path, content=plain(new).decode())
+        except Disconnected:
+            pass
+        except RemoteError as error:
+            if error.code not in (NotFound.code, Code.METHOD_NOT_FOUND):
+                raise _refused(path, error) from None
+        self._saved.add((path, _digest(new)))
+        with anyio.CancelScope(shield=True):
+            saved = await anyio.to_thread.run_sync(_settle, path, old, new)
+        return saved
+
+    def _may_have(self, path: Path) -> bool:
+        inside = path.is_relative_to(self._outlet.session.workspace)
+        return self._answers and inside and printable(path) == str(path)
 
     async def _read(self, path: Path) -> str | None:
         """None if the editor does not have the file, has left, or has frozen."""
@@ -90,12 +117,29 @@ class ClientFiles:
 
 def _on_disk(path: Path) -> tuple[int, float] | None:
     """Digest and time of a UTF-8 file. An editor's text for any other can't be compared with it."""
-    with contextlib.suppress(OSError, UnicodeError):
-        str(path).encode()
-        if (data := read_bytes(path)) is not None and not is_binary(data):
-            data.decode()
+    with contextlib.suppress(OSError):
+        if (data := read_bytes(path)) is not None and _is_text(data):
             return _digest(data), path.stat().st_mtime
     return None
+
+
+def _settle(path: Path, old: bytes | None, new: bytes) -> bytes | None:
+    """An editor may not save, or may change line endings. Any other text is not ours to replace."""
+    saved = read_bytes(path)
+    if saved is None or saved == old:
+        return None
+    if saved != new and _digest(saved) == _digest(new):
+        replace_bytes(path, new)
+        return new
+    return saved
+
+
+def _refused(path: Path, problem: Problem) -> ToolError:
+    return ToolError(f"The editor did not change {path.name}: {problem}")
+
+
+def _is_text(data: bytes) -> bool:
+    return not is_binary(data) and data.decode(errors="replace").encode() == data
 
 
 def _digest(data: bytes) -> int:

@@ -26,7 +26,7 @@ PATIENCE_SECONDS = 3.0
 
 
 class Options:
-    """Listing models may ask a provider, so only a workspace's first session waits for that."""
+    """Listing models may ask a provider, so a session opens with those that are already known."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -35,11 +35,8 @@ class Options:
         self._lock = anyio.Lock(fast_acquire=True)
 
     async def prepare(self, session: Session) -> None:
-        """Clients refuse a model that was not in the answer which opened the session."""
-        if session.workspace not in self._models:
-            with anyio.move_on_after(PATIENCE_SECONDS):
-                await self.refresh(session)
-            self._models.setdefault(session.workspace, [])
+        with anyio.move_on_after(PATIENCE_SECONDS):
+            await self.refresh(session)
 
     async def refresh(self, session: Session) -> bool:
         """Say whether the list has changed. Bad config is the next run's to report."""
@@ -51,6 +48,15 @@ class Options:
                     self._models[session.workspace] = [model.id for model in found if model.ready]
                     self._stale_at[session.workspace] = time.monotonic() + FRESH_SECONDS
         return self._models.get(session.workspace) != before
+
+    def _known(self, session: Session) -> list[str]:
+        """Until the first listing, those that the config names."""
+        if session.workspace not in self._models:
+            services, caller = session.services, self._connection.caller
+            with contextlib.suppress(Problem):
+                settings, _ = services.settle(session.workspace, caller)
+                self._models[session.workspace] = list(settings.config.models)
+        return self._models.get(session.workspace, [])
 
     def of(self, session: Session) -> Json:
         """ACP's `configOptions`, and its `modes` for clients that know only those."""
@@ -64,7 +70,7 @@ class Options:
         about = {id: {"name": id.capitalize(), "description": text} for id, text in MODES.items()}
         pickers = [_picker("mode", "mode", mode, [{"value": id} | about[id] for id in MODES])]
         if model:
-            models = dict.fromkeys([model, *self._models.get(session.workspace, ())])
+            models = dict.fromkeys([model, *self._known(session)])
             pickers.append(
                 _picker("model", "model", model, [{"value": m, "name": m} for m in models])
             )

@@ -26,6 +26,7 @@ class Capabilities(Shape):
 class Initialize(Shape):
     protocol_version: int
     client_capabilities: Capabilities | None = None
+    client_info: Json | None = None
 
 
 class Pair(Shape):

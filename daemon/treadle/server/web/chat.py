@@ -55,6 +55,8 @@ async def chat(
         return refusal(413, f"The body is larger than the limit of {MAX_MESSAGE:,} bytes.")
     if not re.fullmatch(r"[0-9]{1,18}", seen := request.headers.get("Last-Event-ID") or "0"):
         raise InvalidParams("Last-Event-ID must be the `seq` of an event.")
+    if int(seen) and order.key is None:  # or a client that reconnects would run its prompt twice
+        raise InvalidParams("Resuming with Last-Event-ID needs the run's `sessionId` and `key`.")
     wire = EventWire()
     connection = Connection(daemon, wire, cwd, env)
     try:
