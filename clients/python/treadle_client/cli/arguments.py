@@ -235,7 +235,7 @@ COMMANDS: dict[str, tuple[str, str, Callable[[Parser], None]]] = {
     "sessions": ("cli.sessions:sessions", "List the workspace's sessions.", _sessions),
     "trust": ("cli.workspace:trust", "Let a workspace's .treadle folder take effect.", _trust),
     "models": ("cli.workspace:models", "List the known models.", _listing),
-    "tools": ("cli.workspace:tools", "List the tools that a model would get.", _listing),
+    "tools": ("cli.workspace:tools", "List the tools that can be called here.", _listing),
     "plugins": ("cli.workspace:plugins", "Show the plugins, or write a new one.", _plugins),
     "status": ("cli.daemon:status", "Describe the daemon, without starting it.", _json),
     "stop": ("cli.daemon:stop", "Stop the daemon once its runs have ended.", _stop),
