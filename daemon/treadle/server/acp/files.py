@@ -85,7 +85,7 @@ class ClientFiles:
         self._saved.add((path, _digest(new)))
         with anyio.CancelScope(shield=True):
             saved = await anyio.to_thread.run_sync(_settle, path, old, new)
-        return saved
+        return saved  # noqa: RET504 (mypy takes any scope to swallow errors)
 
     def _may_have(self, path: Path) -> bool:
         inside = path.is_relative_to(self._outlet.session.workspace)
