@@ -78,3 +78,17 @@ def test_a_tasks_session_and_its_fork_keep_the_parents_rules(client, workspace, 
     child = Session(client, client.until("tool/ended")["result"]["structuredContent"]["sessionId"])
     for session in (child, Session(client, child.request("session/fork")["sessionId"])):
         assert session.call("read", path="a.txt")["isError"]
+
+
+def test_a_client_can_call_task_with_or_without_a_session(session, model, workspace):
+    model.script(by_prompt(child=[call("write", path="c.txt", content="c"), "Wrote."]))
+    client = session.client
+    assert "task" in [tool["name"] for tool in client.request("tools/list")["tools"]]
+    assert text(session.call("task", prompt="child")) == "Wrote."
+    (workspace / "c.txt").unlink()
+    assert (
+        text(client.request("tools/call", name="task", arguments={"prompt": "child"})) == "Wrote."
+    )
+    assert (workspace / "c.txt").exists()
+    (listed,) = client.request("session/list", cwd=str(workspace))["sessions"]
+    assert listed["usage"]["inputTokens"] == 200

@@ -104,11 +104,13 @@ class Connection:
         return host
 
     async def tools(self, session: Session) -> list[ToolSpec]:
-        async with self._host(session).equipped() as toolbox:
+        host = self._host(session)
+        async with host.equipped(self.registry.tools(host)) as toolbox:
             return toolbox.specs()
 
     async def call_tool(self, session: Session, name: str, arguments: Json) -> ToolResult:
-        result = await self._host(session).call(name, arguments, "client")
+        host = self._host(session)
+        result = await host.call(name, arguments, "client", tools=self.registry.tools(host))
         await self.caught_up(session)
         return result
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from treadle.agent.meter import Meter
 from treadle.agent.ports import CallFacts
 from treadle.agent.toolbox import Toolbox
 from treadle.permissions.access import Access
@@ -37,6 +38,7 @@ class Host:
         except InvalidParams as error:
             raise BadConfig(f"In config.toml: {error}") from None
         self.mode = self.settings.config.mode
+        self.meter = Meter(self.settings.config.budget)
         self.readable: list[Path] = []
         """Folders outside the workspace that the model was told to read: its skills'."""
         self.toolbox: Toolbox | None = None
@@ -63,11 +65,16 @@ class Host:
             yield self.toolbox
 
     async def call(
-        self, name: str, arguments: Json, origin: Origin, chain: tuple[str, ...] = ()
+        self,
+        name: str,
+        arguments: Json,
+        origin: Origin,
+        chain: tuple[str, ...] = (),
+        tools: Mapping[str, Tool] = TOOLS,
     ) -> ToolResult:
         """One call outside a run."""
         with self.session.working():
-            async with self.equipped() as toolbox:
+            async with self.equipped(tools) as toolbox:
                 self.session.latest = self
                 if origin == "client" and toolbox.find(name) is None:
                     raise InvalidParams(f"Unknown tool: {name}. `tools/list` names the tools.")

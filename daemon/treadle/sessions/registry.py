@@ -1,8 +1,10 @@
 """All the sessions: opens them, starts their runs, and lets idle ones leave memory."""
 
+import contextlib
 import logging
 import os
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from treadle.protocol.errors import InvalidParams, Problem
 from treadle.protocol.events import SessionChanged
 from treadle.protocol.outcome import Usage
 from treadle.protocol.requests import Choices, Configure, Rewind, Rewound, StartRun
+from treadle.sessions.host import Host
 from treadle.sessions.journal import SessionRow
 from treadle.sessions.rewind import rewind
 from treadle.sessions.run_host import RunHost
@@ -28,6 +31,7 @@ from treadle.sessions.session import Session
 from treadle.sessions.setup import assemble
 from treadle.sessions.task import Task
 from treadle.sessions.unfinished import INTERRUPTED
+from treadle.tools.base import Tool
 from treadle.tools.builtin import TOOLS
 
 IDLE_SECONDS = 300.0
@@ -72,11 +76,18 @@ class Registry:
         """For calls with no session. It is never stored or listed, and nobody can be asked."""
         return self._admit(SessionRow(new_id(), workspace_at(cwd), Choices(on_ask="deny")))
 
-    def _child(self, parent: Session, title: str) -> Session:
+    @contextlib.contextmanager
+    def _child(self, parent: Session) -> Iterator[Session]:
+        """A hidden session's child is hidden too, and goes with its task."""
         row = SessionRow(new_id(), parent.workspace, parent.row.choices, parent=parent.row.key)
-        row.title = self.services.secrets.redact(title)
-        self.services.journal.create(row)
-        return self._admit(row)
+        if row.parent is not None:
+            self.services.journal.create(row)
+        child = self._admit(row)
+        try:
+            yield child
+        finally:
+            if row.parent is None:
+                self._unload(child)
 
     def _admit(self, row: SessionRow) -> Session:
         if len(self.loaded) >= MAX_IDLE * 2 and len(self.loaded) % MAX_IDLE == 0:
@@ -123,14 +134,12 @@ class Registry:
         self.services.tasks.start_soon(self._run, runner)
         return runner.id
 
+    def tools(self, host: Host) -> dict[str, Tool]:
+        return {**TOOLS, "task": Task(host, self._child)}
+
     async def _run(self, runner: Runner) -> None:
-        session = runner.session
         try:
-            if not session.row.title and not session.closed:
-                title = self.services.secrets.redact(text_of(runner.order.prompt))
-                session.row.title = " ".join(title[:500].split())[:80]
-                session.save()
-            await runner.run({**TOOLS, "task": Task(runner, self._child)})
+            await runner.run(self.tools)
         except Exception:
             log.exception("A run's ending failed")
         finally:

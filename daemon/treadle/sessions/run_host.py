@@ -11,7 +11,6 @@ import anyio.lowlevel
 import anyio.to_thread
 
 from treadle.agent.history import History
-from treadle.agent.meter import Meter
 from treadle.permissions.policy import Policy
 from treadle.protocol.content import Prompt
 from treadle.protocol.events import PermissionRequested
@@ -33,8 +32,10 @@ class RunHost(Host):
         super().__init__(runner.session, runner.caller, runner.order)
         self._runner = runner
         self.run_id = runner.id
-        asked = runner.order.budget.model_dump() if runner.order.budget else {}
-        self.meter = Meter(self.settings.config.budget.model_copy(update=asked))
+        if runner.order.budget:
+            self.meter.budget = self.meter.budget.model_copy(
+                update=runner.order.budget.model_dump()
+            )
         self.tracker = self.session.services.workshop.tracker(self.session.workspace)
         self.clock = anyio.CancelScope()
         """Cancels the run when its seconds are spent."""
@@ -138,10 +139,12 @@ class RunHost(Host):
 class TaskHost(RunHost):
     """A task's run lives on its parent's terms: settings, grants, budget, questions and undo."""
 
-    def __init__(self, runner: "Runner", parent: RunHost) -> None:
+    def __init__(self, runner: "Runner", parent: Host) -> None:
         super().__init__(runner)
         self._parent = parent
-        self.settings, self.meter, self.clock = parent.settings, parent.meter, anyio.CancelScope()
+        self.settings, self.meter = parent.settings, parent.meter
+        if parent.run_id:
+            self.clock = anyio.CancelScope()  # that run's own cancels this one
 
     def policy(self) -> Policy:
         return self._parent.policy()
@@ -149,7 +152,8 @@ class TaskHost(RunHost):
     async def ask(self, question: PermissionRequested) -> str | None:
         question.title = f"task: {question.title}"
         try:
-            return await self._parent.ask(question)
+            with self.waiting():
+                return await self._parent.ask(question)
         finally:
             self._parent.abandon(question.call_id)  # lapses the question, if it is still open
 

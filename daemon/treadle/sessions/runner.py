@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import anyio
 import anyio.lowlevel
@@ -15,7 +15,7 @@ from treadle.agent.stop import ACTIONS, Stop, sole
 from treadle.agent.toolbox import Toolbox
 from treadle.agent.verification import confirm
 from treadle.protocol.base import encode, new_id
-from treadle.protocol.content import Prompt
+from treadle.protocol.content import Prompt, text_of
 from treadle.protocol.errors import InvalidParams, Problem
 from treadle.protocol.events import (
     EarlyHint,
@@ -26,6 +26,7 @@ from treadle.protocol.events import (
 )
 from treadle.protocol.outcome import Outcome, Stage
 from treadle.protocol.requests import StartRun
+from treadle.sessions.host import Host
 from treadle.sessions.run_host import RunHost, TaskHost
 from treadle.sessions.services import Caller
 from treadle.sessions.session import Session
@@ -36,12 +37,14 @@ MAX_STEERING = 100
 MAX_PROMPT_BYTES = 128 * 2**20
 """Over all of a session's unfinished runs, with their steering."""
 
+Tools = Callable[[Host], Mapping[str, Tool]]
+
 log = logging.getLogger(__name__)
 
 
 class Runner:
     def __init__(
-        self, session: Session, caller: Caller, order: StartRun, parent: RunHost | None = None
+        self, session: Session, caller: Caller, order: StartRun, parent: Host | None = None
     ) -> None:
         """Refuses a bad order, before anything is stored or spent."""
         self.id = new_id()
@@ -71,12 +74,8 @@ class Runner:
         session, journal = self.session, self.session.services.journal
         self._weigh(self.order.prompt)
         prompt = session.services.secrets.clean(self.order).prompt
-        session.hold()
-        try:
-            journal.db.write(journal.queueing(session.row, self.id, self.order.key, prompt))
-        except Problem:
-            session.release()
-            raise
+        session.row.title = session.row.title or " ".join(text_of(prompt)[:500].split())[:80]
+        session.hold(journal.queueing(session.row, self.id, self.order.key, prompt))
         session.runs[self.id] = self
 
     async def wait(self) -> Outcome:
@@ -136,7 +135,7 @@ class Runner:
         if scope.cancelled_caught:
             raise Problem("The run was stopped.")
 
-    async def run(self, tools: dict[str, Tool]) -> None:
+    async def run(self, tools: Tools) -> None:
         """Only `halt` ends this early, so nothing can come between a run and its outcome."""
         session = self.session
         with anyio.CancelScope(shield=True):
@@ -152,9 +151,7 @@ class Runner:
                     session.release()
                     self._ended.set()
 
-    async def _attempt(
-        self, tools: dict[str, Tool], stack: contextlib.AsyncExitStack
-    ) -> Toolbox | None:
+    async def _attempt(self, tools: Tools, stack: contextlib.AsyncExitStack) -> Toolbox | None:
         session, toolbox = self.session, None
         session.emit(RunStarted(run_id=self.id, prompt=self.order.prompt))
         try:
@@ -164,7 +161,7 @@ class Runner:
                 await anyio.lowlevel.checkpoint_if_cancelled()
                 for notice in host.settings.notices:
                     host.notice("warning", notice)
-                toolbox = await stack.enter_async_context(host.equipped(tools))
+                toolbox = await stack.enter_async_context(host.equipped(tools(host)))
                 session.latest = host
                 prompt, self._reply = await expand_command(host, toolbox.hooks, self.order.prompt)
                 if prompt is None:

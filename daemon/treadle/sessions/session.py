@@ -25,7 +25,7 @@ from treadle.protocol.events import (
 from treadle.protocol.outcome import Outcome, Usage
 from treadle.protocol.requests import Choices, Configure
 from treadle.sessions.approvals import Approvals
-from treadle.sessions.database import StorageError
+from treadle.sessions.database import Statement, StorageError
 from treadle.sessions.entry import STORED, Entry
 from treadle.sessions.feed import MAX_UNSTORED, Feed
 from treadle.sessions.journal import SessionRow
@@ -102,14 +102,15 @@ class Session:
     def save(self) -> None:
         self.feed.store(self.services.journal.saving(self.row))
 
-    def hold(self) -> None:
-        """Work begins. Until it is released, a crash leaves a mark for the next daemon."""
+    def hold(self, *along: Statement) -> None:
+        """Work begins, if that can be stored. Until it is released, a crash leaves a mark."""
         if self.closed:
             raise Problem("The session was closed.")
-        self._holds += 1
         if self.row.busy_after is None:
             self.row.busy_after = self.feed.seq
-            self.save()
+        if self.row.key is not None and (along or not self._holds):
+            self.services.journal.db.write(self.services.journal.saving(self.row), *along)
+        self._holds += 1
 
     def release(self) -> None:
         self._holds -= 1

@@ -1,6 +1,7 @@
 """The `task` tool: a child session that works on one prompt and reports back."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import anyio
 
@@ -8,7 +9,9 @@ from treadle.agent.stop import Stop
 from treadle.permissions.access import Access
 from treadle.protocol.base import Json
 from treadle.protocol.content import ToolResult, ToolSpec
+from treadle.protocol.outcome import Outcome
 from treadle.protocol.requests import StartRun
+from treadle.sessions.host import Host
 from treadle.sessions.runner import Runner
 from treadle.sessions.session import Session
 from treadle.tools.base import Call, ToolContext, ToolError
@@ -27,14 +30,14 @@ SPEC = ToolSpec(
     },
 )
 
-Spawn = Callable[[Session, str], Session]
-"""Opens a child of a session, with a title."""
+Spawn = Callable[[Session], AbstractContextManager[Session]]
+"""Opens a child of a session."""
 
 
 class Task:
     spec = SPEC
 
-    def __init__(self, parent: Runner, spawn: Spawn) -> None:
+    def __init__(self, parent: Host, spawn: Spawn) -> None:
         self._parent = parent
         self._spawn = spawn
 
@@ -50,34 +53,41 @@ class Task:
 class _TaskCall(Call):
     access = Access("task", "free")
 
-    def __init__(self, parent: Runner, spawn: Spawn, prompt: str) -> None:
+    def __init__(self, parent: Host, spawn: Spawn, prompt: str) -> None:
         self._parent = parent
         self._spawn = spawn
         self._prompt = prompt
         self.title = f"task {' '.join(prompt[:200].split())[:80]}"
 
     async def run(self) -> ToolResult:
-        host = self._parent.host
-        assert host and host.toolbox
-        child = self._spawn(host.session, self.title)
-        order = StartRun(session_id=child.id, prompt=self._prompt, **dict(host.choices))
-        runner = Runner(child, host.caller, order, parent=host)
-        runner.enqueue()
-        host.meter.tasks += 1
-        try:
-            async with anyio.create_task_group() as group:
-                group.start_soon(runner.run, dict(TOOLS))
-                try:
-                    outcome = await runner.wait()
-                finally:
-                    runner.halt(self._parent.stop or Stop("cancelled", "requested"))
-        finally:
-            host.meter.tasks -= 1
-            with anyio.CancelScope(shield=True):
-                await child.bench.close()
+        host = self._parent
+        with self._spawn(host.session) as child:
+            order = StartRun(session_id=child.id, prompt=self._prompt, **dict(host.choices))
+            outcome = await self._attend(Runner(child, host.caller, order, parent=host))
+        assert host.toolbox
         host.toolbox.denied += outcome.denied
         details = {"sessionId": child.id, "status": outcome.status}
         if outcome.status == "success":
             return ToolResult.of(outcome.reply or "The task ended with no report.", details)
         report = f"The task ended as {outcome.status}: {outcome.message}\n\n{outcome.reply}"
         return ToolResult.of(report.strip(), details).model_copy(update={"is_error": True})
+
+    async def _attend(self, runner: Runner) -> Outcome:
+        host = self._parent
+        runner.enqueue()
+        host.meter.tasks += 1
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(runner.run, lambda _: TOOLS)
+                try:
+                    await runner.wait()
+                finally:
+                    runner.halt(
+                        Stop("cancelled", "requested", f"Stopped, as {host.why_cut_off()}.")
+                    )
+        finally:
+            host.meter.tasks -= 1
+            if host.run_id is None:  # a run's outcome would have counted it
+                host.session.spend(host.meter.spent)
+            await runner.session.bench.close()
+        return await runner.wait()
