@@ -1,6 +1,7 @@
 """Everything that is settled when a run starts, gathered from config files and the caller."""
 
 import functools
+import json
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -67,7 +68,6 @@ class SettingsSource:
     def load(self, workspace: Path, env: Mapping[str, str], choices: Choices) -> Settings:
         """Choices win, then the environment, the workspace's file, and the user's."""
         folders, notices = [self.folder], []
-        layers = [_layer(self.folder / "config.toml")]
         state = "empty" if workspace / FOLDER == self.folder else self.trust.state(workspace)
         if state == "changed":
             raise Untrusted(
@@ -78,24 +78,27 @@ class SettingsSource:
             notices.append(f"{workspace / FOLDER} is ignored until you run `treadle trust`.")
         if state == "trusted":
             folders.append(workspace / FOLDER)
-            layers.append(_layer(path := workspace / FOLDER / "config.toml"))
-            if layers[-1].get("mode") == "yolo":
-                raise BadConfig(f"{path}: a workspace cannot choose yolo. Use `--mode yolo`.")
-        variables = {name: env.get(f"TREADLE_{name.upper()}", "").strip() for name in VARIABLES}
-        for name, value in variables.items():
-            if value:
-                layers.append(_checked({name: value}, f"TREADLE_{name.upper()}"))
-        layers.append(choices.model_dump(include={"model", "mode", "effort", "rules"}))
-        config = Config.model_validate(functools.reduce(_overlay, layers))
+        paths = [folder / "config.toml" for folder in folders]
+        config = _merged(
+            tuple((path, read_text(path) or "") for path in paths),
+            tuple(env.get(f"TREADLE_{name.upper()}", "").strip() for name in VARIABLES),
+            choices.model_dump_json(include={"model", "mode", "effort", "rules"}),
+        )
         plugins = tuple(map(Path, choices.plugins or ()))
         return Settings(config, workspace, env, tuple(folders), self.data, plugins, tuple(notices))
 
 
-def _layer(path: Path) -> Json:
-    return _parsed(read_text(path) or "", path)
-
-
 @functools.lru_cache(maxsize=64)
+def _merged(files: tuple[tuple[Path, str], ...], variables: tuple[str, ...], chosen: str) -> Config:
+    layers = [_parsed(text, path) for path, text in files]
+    if any(layer.get("mode") == "yolo" for layer in layers[1:]):
+        raise BadConfig(f"{files[-1][0]}: a workspace cannot choose yolo. Use `--mode yolo`.")
+    for name, value in zip(VARIABLES, variables, strict=True):
+        if value:
+            layers.append(_checked({name: value}, f"TREADLE_{name.upper()}"))
+    return Config.model_validate(functools.reduce(_overlay, [*layers, json.loads(chosen)]))
+
+
 def _parsed(text: str, path: Path) -> Json:
     try:
         return _checked(tomllib.loads(text), str(path))

@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 
 import anyio
+import anyio.lowlevel
 import httpx
 
 from treadle.config.schema import ProviderConfig
@@ -82,6 +83,8 @@ class Attempt:
             if response is not None and not response.is_closed:
                 with anyio.CancelScope(shield=True):
                     await response.aclose()
+            # The last tokens go out, or a cancelled socket closes, before the turn is stored.
+            await anyio.lowlevel.cancel_shielded_checkpoint()
         if self._draft.stop:
             return None
         self._count_unreported()

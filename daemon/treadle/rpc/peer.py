@@ -147,7 +147,6 @@ class Peer(JsonRPCProtocol):
         self._send_data({"jsonrpc": "2.0", "id": msg_id, "error": error})
 
     def _send_handler_result(self, future: Future[Any], *, msg_id: Id) -> None:
-        self._request_futures.pop(msg_id, None)
         if future.cancelled():
             self._refuse(msg_id, Code.CANCELLED, "The request was cancelled.")
             return
@@ -258,35 +257,43 @@ class Peer(JsonRPCProtocol):
         args: tuple[Any, ...] | None = None,
         kwargs: dict[str, Any] | None = None,
     ) -> None:
-        """Run coroutines in our task group, and cancel them by scope so that shields hold."""
+        """Call in order of arrival, and finish a coroutine in our task group.
 
-        def finished(future: Future[Any]) -> None:
-            self._request_futures.pop(msg_id, None)
-            callback(future)
-
-        if not inspect.iscoroutinefunction(handler):
-            super()._execute_handler(msg_id, handler, finished, args, kwargs)
-            return
+        It is cancelled by scope, as pygls's `Task.cancel` would break through shields.
+        """
         future: Future[Any] = Future()
+        future.add_done_callback(callback)
+        try:
+            result = handler(*args or (), **kwargs or {})
+        except Exception as error:
+            future.set_exception(error)
+            return
+        if not inspect.iscoroutine(result):
+            future.set_result(result)
+            return
         scope = anyio.CancelScope()
 
-        async def run() -> None:
+        async def finish() -> None:
             try:
                 with scope:
-                    result = await handler(*args or (), **kwargs or {})
+                    value = await result
                     if not future.done():
-                        future.set_result(result)
+                        future.set_result(value)
             except Exception as error:
                 if not future.done():
                     future.set_exception(error)
             finally:
                 future.cancel()
 
+        def forget(_: Future[Any]) -> None:
+            self._request_futures.pop(msg_id, None)
+            if future.cancelled():
+                scope.cancel()
+
         self._request_futures[msg_id] = future
-        future.add_done_callback(finished)
-        future.add_done_callback(lambda done: scope.cancel() if done.cancelled() else None)
+        future.add_done_callback(forget)
         assert self._tasks
-        self._tasks.start_soon(run)
+        self._tasks.start_soon(finish)
 
 
 def _leading_id(body: bytes) -> Id | None:
@@ -300,18 +307,14 @@ def _leading_id(body: bytes) -> Id | None:
 
 
 def _validating(handler: Handler, model: type[BaseModel]) -> Handler:
-    def parse(params: Json) -> BaseModel:
+    def validated(params: Json) -> Any:
         try:
-            return model.model_validate(params)
+            valid = model.model_validate(params)
         except ValidationError as error:
             raise InvalidParams(explain(error)) from None
+        return handler(valid)
 
-    async def asynchronous(params: Json) -> Any:
-        return await handler(parse(params))
-
-    if inspect.iscoroutinefunction(handler):
-        return asynchronous
-    return lambda params: handler(parse(params))
+    return validated
 
 
 def _describe(error: BaseException) -> tuple[int, str]:

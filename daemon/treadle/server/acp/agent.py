@@ -1,5 +1,6 @@
 """ACP's requests, each answered from the same sessions that native clients use."""
 
+from collections.abc import Awaitable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -128,11 +129,10 @@ class Agent:
         ]
         return {"sessions": sessions, **({"nextCursor": str(end)} if found[end:] else {})}
 
-    async def _prompt(self, params: p.Prompt) -> Json:
-        return await self._thread(params).prompt(params.prompt)
+    def _prompt(self, params: p.Prompt) -> Awaitable[Json]:
+        return self._thread(params).prompt(params.prompt)
 
-    async def _cancel(self, params: p.InSession) -> None:
-        """A coroutine, so that it can't overtake a prompt that came just before it."""
+    def _cancel(self, params: p.InSession) -> None:
         self._thread(params).cancel()
 
     def _set_mode(self, params: p.SetMode) -> Json:

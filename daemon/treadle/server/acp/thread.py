@@ -1,7 +1,7 @@
 """A session that an ACP client has open: its prompts, pickers and commands."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 
 import anyio
@@ -113,14 +113,19 @@ class Thread:
             return replace(caller, editors=ClientFiles(self._outlet, caller.editors))
         return caller
 
-    async def prompt(self, prompt: list[Block]) -> Json:
+    def prompt(self, prompt: list[Block]) -> Awaitable[Json]:
+        """It starts at once, so that a cancel right behind it finds it."""
         words = text_of(prompt).split(maxsplit=2)
         if words in (["/compact"], ["/undo"], ["/undo", "force"]):
-            return await self._chore(words)
-        session, cancels = self.session, self._cancels
-        order = StartRun(session_id=session.id, prompt=prompt)
+            self._chores.add(scope := anyio.CancelScope())
+            return self._chore(words, scope)
+        order = StartRun(session_id=self.session.id, prompt=prompt)
         run_id = self._connection.start(order, self._caller())
         self._outlet.prompted.add(run_id)
+        return self._answer(run_id, self._cancels)
+
+    async def _answer(self, run_id: str, cancels: int) -> Json:
+        session = self.session
         try:
             outcome = await self._connection.wait(session, run_id)
         except anyio.get_cancelled_exc_class():
@@ -130,9 +135,8 @@ class Thread:
         reason = "cancelled" if self._cancels != cancels else _stop_reason(outcome)
         return {"stopReason": reason, "_meta": {"treadle": {"outcome": outcome}}}
 
-    async def _chore(self, words: Sequence[str]) -> Json:
-        with anyio.CancelScope() as scope:
-            self._chores.add(scope)
+    async def _chore(self, words: Sequence[str], scope: anyio.CancelScope) -> Json:
+        with scope:
             try:
                 if words[0] == "/compact":
                     await self._connection.registry.compact(self.session, self._caller())
