@@ -48,7 +48,8 @@ def connect(
                 raise NotRunning("The daemon is not running.")
             if time.monotonic() > deadline:
                 raise DaemonError(f"The daemon holds {home.lock} but does not answer.")
-            _start(home, env)
+            if _start(home, env):
+                hello["build"] = None  # it is the one that this client would get again
     except OSError as error:
         raise DaemonError(f"Can't reach the daemon at {home.socket}: {error}") from None
     return sock
@@ -78,8 +79,8 @@ def _greet(home: Home, hello: bytes, stdio: Sequence[int]) -> socket.socket | No
     return None
 
 
-def _start(home: Home, env: Mapping[str, str]) -> None:
-    """Return once the new daemon listens, or has found another in its place."""
+def _start(home: Home, env: Mapping[str, str]) -> bool:
+    """True once the new daemon listens. False if it found another in its place."""
     import subprocess
 
     # The daemon serves every later client, so it inherits none of this one's keys or settings.
@@ -101,3 +102,4 @@ def _start(home: Home, env: Mapping[str, str]) -> None:
         time.sleep(0.02)
     elif started.returncode:
         raise DaemonError(started.stderr.strip() or f"The daemon did not start: see {home.log}")
+    return started.returncode == 0
