@@ -6,6 +6,8 @@ import signal
 import pytest
 
 from clients.terminal import Terminal
+from support.daemon import eventually
+from support.docs import ROOT
 from support.model import Cut, Pause, Raw, call
 
 PRICED = '[models."openai/test"]\ninput_usd = 100\noutput_usd = 100\n'
@@ -214,3 +216,8 @@ def test_it_asks_only_before_a_costly_run(daemon, model):
         assert terminal.wait() == 130
     assert model.requests == []
     assert daemon.cli("run", "--ask-above", "50", "Go.").returncode == 0
+
+
+def test_a_plugins_notice_on_the_last_turn_is_shown(daemon):
+    daemon.write("plugins/timing.py", (ROOT / "clients/plugins/timing.py").read_text())
+    eventually(lambda: "Turn 1 took" in daemon.cli("run", "Hi").stderr)

@@ -4,6 +4,7 @@ import os
 import select
 import sys
 import termios
+import time
 
 from treadle_client.cli.link import Link
 from treadle_client.cli.output import Failure
@@ -12,6 +13,7 @@ from treadle_client.messages import Json
 from treadle_client.view.questions import Question, Questions, Request
 
 EXIT_STATUSES = {"success": 0, "failed": 1, "blocked": 3, "needs-human-check": 4, "cancelled": 130}
+LAST_WORDS_SECONDS = 0.05
 
 
 def keyboard(stdin_is_spent: bool = False) -> int | None:
@@ -66,6 +68,17 @@ class Follower:
             self._printer.flush()
             self._ask()
             self._wait()
+
+    def hear_out(self) -> None:
+        """No run waits for its observers, so their notices on its end come just after it."""
+        deadline = time.monotonic() + LAST_WORDS_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            if select.select([self._link.fileno()], [], [], left)[0]:
+                self._link.receive()
+        for message in self._link.take_events():
+            if message["method"] == "session/notice" and "runId" not in message["params"]:
+                self._printer.event(message)
+        self._printer.flush()
 
     def finish(self) -> int:
         self._printer.flush()

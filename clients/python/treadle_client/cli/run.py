@@ -1,5 +1,6 @@
 """`treadle run` and `treadle attach`."""
 
+import contextlib
 import json
 import os
 import signal
@@ -12,7 +13,7 @@ from treadle_client.cli.link import Link
 from treadle_client.cli.output import UsageError, show, write
 from treadle_client.cli.printer import Printer
 from treadle_client.cli.sessions import chosen_session, latest_session
-from treadle_client.messages import MAX_MESSAGE, Json, RequestError
+from treadle_client.messages import MAX_MESSAGE, Disconnected, Json, RequestError
 
 
 def run(args: Namespace) -> int:
@@ -42,7 +43,18 @@ def run(args: Namespace) -> int:
 
     signal.signal(signal.SIGINT, cancel)
     printer = Printer(args, output_only=args.output_schema is not None)
-    return Follower(link, printer, keys, args.ask_above).follow(started["runId"])
+    follower = Follower(link, printer, keys, args.ask_above)
+    status = follower.follow(started["runId"])
+    if not args.json and not args.quiet:
+        with contextlib.suppress(Disconnected, RequestError):
+            if start.get("plugins") or _observed(link):
+                follower.hear_out()
+    return status
+
+
+def _observed(link: Link) -> bool:
+    plugins = link.request("plugins/list")["plugins"]
+    return any({"on-turn-end", "on-response"} & set(plugin["hooks"]) for plugin in plugins)
 
 
 def attach(args: Namespace) -> int:
