@@ -7,6 +7,7 @@ from support.daemon import Daemon
 from support.model import Model
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile("fuzz", max_examples=10_000, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
 
 
