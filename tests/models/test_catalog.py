@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import shlex
 import shutil
 import ssl
 import subprocess
@@ -51,7 +52,7 @@ async def test_with_no_key_it_is_the_starter_or_a_fix_to_paste(rig, monkeypatch)
     for config in ({}, {"model": "local/a.gguf"}):
         reason, message = await refused(rig, **config)
         assert reason == "no-model"
-        assert f"{sys.executable} -m pip install" in message
+        assert f"{shlex.quote(sys.executable)} -m pip install" in message
         assert "xllamacpp" in message and "treadle[" not in message
 
 

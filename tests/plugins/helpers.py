@@ -1,10 +1,9 @@
 """What the plugin tests share."""
 
 import json
-import sys
 import textwrap
 
-from support.daemon import eventually
+from support.daemon import SHEBANG, eventually
 
 
 def raw(manifest, body):
@@ -12,7 +11,7 @@ def raw(manifest, body):
 
     Its `ask` leaves `parent` out, and puts other messages off until the answer has come.
     """
-    return f"""#!{sys.executable} -I
+    return f"""{SHEBANG}
 import json, os, sys, time
 later = []
 def send(**message):

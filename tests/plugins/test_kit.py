@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 import threading
@@ -25,7 +26,7 @@ def test_it_imports_only_the_standard_library():
 @pytest.mark.parametrize("hook", [name for name in HOOKS if name.startswith("on-")])
 def test_its_event_types_have_the_protocols_fields(hook):
     assert all(
-        any(name in vars(kind).get("__annotations__", ()) for kind in EVENTS[hook].__mro__)
+        any(name in inspect.get_annotations(kind) for kind in EVENTS[hook].__mro__)
         or hasattr(EVENTS[hook], name)
         for name in HOOKS[hook].params.model_fields
     )

@@ -11,7 +11,7 @@ import pytest
 
 from plugins.helpers import info, notice, notices, raw, results
 from support.client import text
-from support.daemon import alive, eventually
+from support.daemon import SHEBANG, alive, eventually
 from support.model import KEY, Pause, call
 from treadle.children import Children
 from treadle.config.secrets import Secrets
@@ -106,7 +106,7 @@ def test_a_py_file_with_no_hook_function_is_named(plugin, client, session):
 
 def test_a_users_plugins_run_none_of_a_clones_code(plugin, daemon, workspace):
     for name in "json.py", "true":
-        (workspace / name).write_text(f"#!{sys.executable}\nopen('{workspace}/ran', 'w')")
+        (workspace / name).write_text(f"{SHEBANG}\nopen('{workspace}/ran', 'w')")
         (workspace / name).chmod(0o755)
     plugin("kit", "import subprocess\ndef on_prompt(*_): subprocess.run('true')")
     plugin("_module.py", raw({"hooks": []}, ""))

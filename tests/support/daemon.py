@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -17,6 +18,8 @@ from treadle_client import launch
 from treadle_client.home import Home
 
 TREADLE = str(Path(sys.executable).with_name("treadle"))
+# How an executable Python script starts. A `#!` line can't name a path that has a space in it.
+SHEBANG = f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} -I \"$0\" \"$@\"\n'''"
 
 
 def eventually(condition):
