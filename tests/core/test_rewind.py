@@ -35,8 +35,10 @@ def test_undo_twice_and_then_nothing_is_left(session, model):
     session.run("one")
     session.run("two")
     assert session.request("session/rewind")["done"] and session.request("session/rewind")["done"]
-    with pytest.raises(RpcError, match="no such run"):
+    with pytest.raises(RpcError, match="no run to undo"):
         session.request("session/rewind")
+    with pytest.raises(RpcError, match="no such run"):
+        session.request("session/rewind", runId="unknown")
     session.run("three")
     assert [m["content"] for m in model.requests[-1]["messages"][1:]] == ["three"]
 

@@ -32,6 +32,8 @@ async def rewind(session: Session, order: Rewind, editors: Editors) -> Rewound:
     runs = session.services.journal.last_runs(session.row)
     target = next((run for run in reversed(runs) if order.run_id in (None, run.id)), None)
     if target is None:
+        if order.run_id is None:
+            raise Problem("The session has no run to undo.")
         raise InvalidParams("The session has no such run to undo.")
     files, conflicts = await _survey(session, target.first_seq, {run.id for run in runs})
     stale = []
