@@ -62,6 +62,8 @@ def test_kill_9_in_the_middle_of_everything(own_daemon, workspace, model):
     client.until("permission/requested")
     working.start()
     child = int(client.until("tool/output")["delta"])
+    client.send("tools/call", sessionId=talking.id, name="bash", arguments={"command": "sleep 600"})
+    client.until("tool/started", sessionId=talking.id)
     talking.start()
     queued = talking.start("queued")
     client.until("message/update")
@@ -77,7 +79,7 @@ def test_kill_9_in_the_middle_of_everything(own_daemon, workspace, model):
         assert after.run()["reply"] == "Next."
     assert Session(again, talking.id).wait(queued)["reason"] == "interrupted"
     results = [text(event["result"]).partition(":")[0] for event in again.seen("tool/ended")]
-    assert results == ["Not started", "Interrupted"]
+    assert results == ["Interrupted", "Not started", "Interrupted"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="prlimit is Linux's")

@@ -30,6 +30,7 @@ class Unfinished:
         self.turn: int | None = None
         self._texts: dict[e.Kind, list[str]] = {}
         self._index = -1
+        self._replied = False
         self._planned: dict[str, ToolCall] = {}
         self._calls: dict[str, _Call] = {}
         self.questions: dict[str, e.PermissionRequested] = {}
@@ -51,8 +52,9 @@ class Unfinished:
                 call.output = (call.output + event.delta)[-OUTPUT_KEPT:]
             case e.TurnStarted():
                 self.turn = self._index = event.index
-                self._texts, self._turn_usage = {}, Usage()
+                self._texts, self._turn_usage, self._replied = {}, Usage(), False
             case Replied():
+                self._replied = True
                 self._planned, self._turn_usage = {c.id: c for c in event.calls}, event.usage
             case e.ToolStarted():
                 self._planned.pop(event.call_id, None)
@@ -103,7 +105,7 @@ class Unfinished:
     def close_all(self) -> Iterator[e.Event]:
         """After a crash."""
         run_id, index = self.run_id, self.turn
-        if index is not None and not (self._planned or self._calls):
+        if index is not None and not self._replied:
             for kind in ("reasoning", "text"):  # clients may have seen more than was stored
                 yield e.MessageReplaced(run_id=run_id, index=index, kind=kind, text=self.text(kind))
         for call_id in [*self._calls, *self._planned]:
