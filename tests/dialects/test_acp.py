@@ -343,7 +343,7 @@ def test_stop_reasons(daemon, model):
         ["Long", Finish("length")], ["No", Finish("content_filter")], call("read", path="a.txt")
     )
     assert [editor.prompt() for _ in range(3)] == ["max_tokens", "refusal", "max_turn_requests"]
-    assert "cap of 1 turns" in editor.text()
+    assert "cap on turns, 1" in editor.text()
 
 
 def test_a_failed_run_is_an_error_in_the_providers_words(editor, model):

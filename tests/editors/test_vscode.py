@@ -7,7 +7,6 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,7 @@ from hypothesis import strategies as st
 
 from editors import code_server
 from support.client import Session, text
-from support.daemon import TREADLE, eventually
+from support.daemon import SHEBANG, TREADLE, eventually
 from support.docs import ROOT, block
 from support.model import PATIENCE, Pause, Raw, Reasoning, Usage, call
 
@@ -245,7 +244,7 @@ server.start_io()
 def test_an_edit_to_a_stale_version_is_refused(launch, tmp_path):
     """With a stand-in, as the daemon sends one only by losing a race with a keystroke."""
     program = tmp_path / "stale"
-    program.write_text(f"#!{sys.executable}{STALE_SERVER}")
+    program.write_text(SHEBANG + STALE_SERVER)
     program.chmod(0o755)
     window = launch({"treadle.path": str(program)})
     window.open_file("a.txt")

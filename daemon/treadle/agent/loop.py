@@ -24,7 +24,7 @@ async def converse(run: Run) -> None:
     overflowed = False
     while True:
         if run.progress.turns >= run.config.max_turns:
-            message = f"The run reached its cap of {run.config.max_turns} turns."
+            message = f"The run reached its cap on turns, {run.config.max_turns}."
             raise Stop.blocked("synthesize", "too-many-turns", message)
         run.meter.check_turns()  # before a compaction is paid for
         await make_room(run)

@@ -57,7 +57,7 @@ class Meter:
 
     def check_turns(self) -> None:
         if self.budget.turns is not None and self.turns >= self.budget.turns:
-            message = f"The budget of {self.budget.turns} turns is spent."
+            message = f"The budget for turns, {self.budget.turns}, is spent."
             raise Stop.blocked("synthesize", "over-budget", message)
 
     @contextlib.asynccontextmanager

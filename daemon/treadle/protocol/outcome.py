@@ -101,7 +101,7 @@ class Hint(Shape):
 class Denial(Shape):
     tool: str
     arguments: Json
-    rule: str = Field(description="The rule that would have allowed it.")
+    rule: str = Field(description="The deny rule that hit, or the rule that would allow it.")
 
 
 class Outcome(Shape):

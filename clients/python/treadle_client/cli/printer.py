@@ -135,7 +135,9 @@ class Printer:
         denials = (denial["rule"] or denial["tool"] for denial in outcome["denied"])
         lines: list[Line] = [("yellow", f"Denied: {rule}") for rule in dict.fromkeys(denials)]
         if lines and not self._asked:
-            lines.append(("dim", "`--allow RULE` lets a call go ahead without asking."))
+            lines.append(
+                ("dim", "`--allow RULE` spares a question. Deny rules and guards still win.")
+            )
         if not self._quiet or outcome["status"] != "success":
             lines += activity.outcome_lines(outcome)
         self.say(lines)

@@ -51,6 +51,8 @@ def tools(args: Namespace) -> int:
 def plugins(args: Namespace) -> int:
     if args.action == "new":
         return _new_plugin(args)
+    if Link(args.cwd).request("workspace/trust")["state"] == "untrusted":
+        show([("yellow", "This workspace's own are ignored until `treadle trust`.")], sys.stderr)
     return _list(args, "plugins/list", listings.plugin_lines)
 
 
