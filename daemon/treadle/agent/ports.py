@@ -6,6 +6,7 @@ from typing import Protocol
 
 from treadle.agent.history import History
 from treadle.permissions.access import Access
+from treadle.permissions.policy import Policy
 from treadle.protocol.base import Json
 from treadle.protocol.content import Prompt, ToolResult
 from treadle.protocol.errors import Problem
@@ -96,13 +97,15 @@ class CallHost(Protocol):
     def emit(self, event: Event) -> None:
         """Store an event and send it. Never waits or raises."""
 
+    def policy(self) -> Policy:
+        """Under the mode and grants of this moment."""
+
     def context(
         self,
         output: Callable[[str], None],
         permit: Callable[[Access, str], Awaitable[None]],
         chain: tuple[str, ...],
-    ) -> ToolContext:
-        """Under the mode and grants of this moment."""
+    ) -> ToolContext: ...
 
     async def ask(self, question: PermissionRequested) -> str | None:
         """Wait for a person. None means yes; a denial gives their message, which may be empty."""

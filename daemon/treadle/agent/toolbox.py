@@ -135,8 +135,7 @@ class Passage:
             return ToolResult.error(f"The result was withheld. {failure}")
 
     def _judge(self, access: Access) -> Verdict:
-        policy = self._host.context(self._stream, self._permit, self._facts.chain).policy
-        verdict = policy.judge(access)
+        verdict = self._host.policy().judge(access)
         if verdict.action == "deny":
             raise self._denial(verdict.rule, self._denied(f"the rule {verdict.rule} forbids this."))
         # A check is the caller's own command, unless a guard has asked about it.

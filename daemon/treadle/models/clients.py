@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import httpx
 
 from treadle.models.transport import IDLE_SECONDS, Transport
-from treadle.tools.network import proxied, proxy_for, tls_context
+from treadle.tools.network import authorities, proxied, proxy_for, tls_context
 
 _LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
 
@@ -19,9 +19,9 @@ class Clients:
 
     def get(self, url: httpx.URL, env: Mapping[str, str]) -> httpx.AsyncClient:
         proxy = proxy_for(url, env)
-        authorities = env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None
-        if (key := (proxy, *authorities)) not in self._clients:
-            context = functools.partial(tls_context, *authorities)
+        trusted = authorities(env)
+        if (key := (proxy, *trusted)) not in self._clients:
+            context = functools.partial(tls_context, *trusted)
             transport = proxied(proxy, context(), _LIMITS) if proxy else Transport(context)
             self._clients[key] = httpx.AsyncClient(transport=transport, trust_env=False)
         return self._clients[key]

@@ -24,7 +24,7 @@ from treadle.protocol.base import Json, decode
 from treadle.protocol.content import Content, Image, Text, ToolResult, ToolSpec
 from treadle.protocol.errors import Problem
 from treadle.rpc.framing import MAX_MESSAGE, FramingError
-from treadle.tools.network import proxy_for, tls_context
+from treadle.tools.network import authorities, proxy_for, tls_context
 from treadle_client.home import __version__
 
 START_SECONDS = 120.0  # a first `npx` or `uvx` downloads the server
@@ -151,12 +151,11 @@ async def over_http(
     url: str, headers: Mapping[str, str], env: Mapping[str, str]
 ) -> AsyncIterator[TransportStreams]:
     """By way of the proxy and certificate authorities of `env`, not those of the daemon."""
-    authorities = env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None
     async with (
         httpx2.AsyncClient(
             headers=dict(headers),
             timeout=httpx2.Timeout(30, read=None),  # calls have a deadline of their own
-            verify=await anyio.to_thread.run_sync(tls_context, *authorities),
+            verify=await anyio.to_thread.run_sync(tls_context, *authorities(env)),
             proxy=proxy_for(httpx.URL(url), env),
             trust_env=False,
         ) as http,

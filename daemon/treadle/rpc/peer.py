@@ -228,8 +228,7 @@ class Peer(JsonRPCProtocol):
 
     def admit(self, msg_id: Id | None, method: str, params: Any) -> Any:
         """The params for `method`'s handler, or a Problem that refuses the message."""
-        known = method in self.fm.features or method in self.fm.builtin_features
-        if not known and (method != self.cancel_method or msg_id is not None):
+        if method not in self.fm.features and (method != self.cancel_method or msg_id is not None):
             raise RemoteError(f"Unknown method: {method[:200]}", Code.METHOD_NOT_FOUND)
         if not isinstance(params, dict):
             raise InvalidParams("params must be an object.")

@@ -74,9 +74,6 @@ class Connection:
         self._following[session.id] = session, follower
         return follower
 
-    def follows(self, session: Session) -> bool:
-        return session.id in self._following
-
     def unfollow(self, session_id: str) -> None:
         if following := self._following.pop(session_id, None):
             following[0].feed.unfollow(following[1])

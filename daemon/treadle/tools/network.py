@@ -46,6 +46,11 @@ def proxied(proxy: str, context: ssl.SSLContext, limits: httpx.Limits) -> httpx.
         raise BadConfig(wrong) from None
 
 
+def authorities(env: Mapping[str, str]) -> tuple[str | None, str | None]:
+    """The caller's certificate file and folder, as `tls_context` takes them."""
+    return env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None
+
+
 @functools.lru_cache(maxsize=16)
 def tls_context(file: str | None, folder: str | None) -> ssl.SSLContext:
     if not (file or folder):

@@ -15,7 +15,7 @@ from treadle.permissions.access import Access
 from treadle.protocol.errors import BadConfig
 from treadle.tools import markdown
 from treadle.tools.base import ToolContext, ToolError
-from treadle.tools.network import is_loopback, proxied, proxy_for, tls_context
+from treadle.tools.network import authorities, is_loopback, proxied, proxy_for, tls_context
 from treadle.tools.process import Process
 from treadle.tools.text import is_binary
 
@@ -102,7 +102,7 @@ async def _request(url: httpx.URL, context: ToolContext) -> tuple[httpx.Response
 
 def _transport(url: httpx.URL, context: ToolContext) -> httpx.AsyncHTTPTransport:
     env = context.env
-    tls = tls_context(env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None)
+    tls = tls_context(*authorities(env))
     proxy = proxy_for(url, env)
     return proxied(proxy, tls, httpx.Limits()) if proxy else httpx.AsyncHTTPTransport(verify=tls)
 

@@ -41,23 +41,24 @@ def trust(args: Namespace) -> int:
 
 
 def models(args: Namespace) -> int:
-    return _list(args, "models/list", listings.model_lines)
+    return _list(Link(args.cwd), args, "models/list", listings.model_lines)
 
 
 def tools(args: Namespace) -> int:
-    return _list(args, "tools/list", listings.tool_lines)
+    return _list(Link(args.cwd), args, "tools/list", listings.tool_lines)
 
 
 def plugins(args: Namespace) -> int:
     if args.action == "new":
         return _new_plugin(args)
-    if Link(args.cwd).request("workspace/trust")["state"] == "untrusted":
+    link = Link(args.cwd)
+    if link.request("workspace/trust")["state"] == "untrusted":
         show([("yellow", "This workspace's own are ignored until `treadle trust`.")], sys.stderr)
-    return _list(args, "plugins/list", listings.plugin_lines)
+    return _list(link, args, "plugins/list", listings.plugin_lines)
 
 
-def _list(args: Namespace, method: str, lines: Callable[[Json], list[Line]]) -> int:
-    listing = Link(args.cwd).request(method)
+def _list(link: Link, args: Namespace, method: str, lines: Callable[[Json], list[Line]]) -> int:
+    listing = link.request(method)
     if args.json:
         show_json(listing)
     else:
